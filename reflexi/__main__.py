@@ -1,0 +1,3 @@
+from reflexi.cli.app import main
+
+main()

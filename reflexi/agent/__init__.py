@@ -1,0 +1,1 @@
+"""The repair loop, and all that it needs. Start at loop.py."""

@@ -1,0 +1,1 @@
+"""Running a project's checks on candidate code, inside the sandbox."""

@@ -1,0 +1,30 @@
+"""A run's time limit and its cancel switch."""
+
+import time
+from dataclasses import dataclass, field
+from threading import Event
+
+
+class Stopped(Exception):
+    """Unwinds the work in hand when time is up or the user cancels."""
+
+
+@dataclass
+class Clock:
+    limit: float
+    start: float = field(default_factory=time.monotonic)
+    cancelled: Event = field(default_factory=Event)
+    reserve: float = 0.0
+    """Seconds held back for the steps that come after the present one."""
+
+    @property
+    def elapsed(self) -> float:
+        return time.monotonic() - self.start
+
+    @property
+    def left(self) -> float:
+        return self.limit - self.reserve - self.elapsed
+
+    def check(self) -> None:
+        if self.cancelled.is_set() or self.left <= 0:
+            raise Stopped

@@ -1,0 +1,1 @@
+"""Source files as bytes, as syntax trees and as patches."""

@@ -1,0 +1,1 @@
+"""Ways to come up with candidate corrections."""

@@ -1,0 +1,1 @@
+"""From a hub checkpoint to a checked GGUF, without torch."""

@@ -1,0 +1,1 @@
+"""Repair tasks, their makers, and evaluation."""
