@@ -1,6 +1,8 @@
 """A run's time limit and its cancel switch."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from threading import Event
 
@@ -28,3 +30,9 @@ class Clock:
     def check(self) -> None:
         if self.cancelled.is_set() or self.left <= 0:
             raise Stopped
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        before = time.monotonic()
+        yield
+        self.start += time.monotonic() - before

@@ -40,7 +40,7 @@ def compare(reference: Path, quantized: Path) -> Quality:
         reading, text = engine.usage.seconds, list(tokens)
         for token in tokens[:WRITTEN_TOKENS]:
             text.append(token)
-            engine.after(text)
+            engine.predict(text)
         writing = engine.usage.seconds - reading
     count = len(tokens)
     return Quality(count, kl / count, same / count, count / reading, WRITTEN_TOKENS / writing)

@@ -21,10 +21,9 @@ from numpy.typing import NDArray
 from reflexi.agent.errors import UserError
 
 TRUNK_CELLS = 1792
-BRANCH_CELLS = 1280
+BRANCH_CELLS = 768
 PARKED_CELLS = 320  # Finished branches are kept for their runners-up, but every kept cell slows attention.
 SEQUENCES = 64
-WIDTH = 16
 TOP = 12
 
 Logits = NDArray[np.float32]
@@ -92,8 +91,7 @@ class Forced(NamedTuple):
 
 @dataclass
 class Usage:
-    read: int = 0
-    written: int = 0
+    tokens: int = 0
     seconds: float = 0.0
 
 
@@ -118,24 +116,18 @@ def _shared(first: Sequence[int], second: Sequence[int]) -> int:
 class Engine:
     def __init__(self, path: Path) -> None:
         _start()
-        settings = ll.llama_model_default_params()
-        # CPU kernels repack the weights, so a mapped file would sit in memory twice.
-        settings.load_mode = ll.LLAMA_LOAD_MODE_NONE
-        model = ll.llama_model_load_from_file(os.fsencode(path), settings)
+        model = ll.llama_model_load_from_file(os.fsencode(path), ll.llama_model_default_params())
         if not model:
             raise UserError(f"{path} is not a usable GGUF model ({_reason()}): download or build it again.")
         self._model = model
         # A copy of recurrent state at an earlier position would silently share the latest state.
         self.forkable = not (ll.llama_model_is_hybrid(model) or ll.llama_model_is_recurrent(model))
-        self.width = WIDTH if self.forkable else 1
         self._chunk = 256 if ll.llama_supports_gpu_offload() else 64
         params = ll.llama_context_default_params()
         params.n_ctx, params.kv_unified = TRUNK_CELLS + BRANCH_CELLS, True
         params.n_seq_max = SEQUENCES if self.forkable else 1
         params.n_batch = params.n_ubatch = 256
         params.n_threads = params.n_threads_batch = cores()
-        if not ll.llama_supports_gpu_offload():
-            params.flash_attn_type = ll.LLAMA_FLASH_ATTN_TYPE_DISABLED
         self._context: Any = ll.llama_init_from_model(model, params)
         if not self._context:
             ll.llama_model_free(model)
@@ -145,7 +137,6 @@ class Engine:
         self._batch = ll.llama_batch_init(params.n_batch, 0, 1)
         self._pieces: dict[int, bytes] = {}
         self._cached: list[int] = []
-        self._trunk: list[int] = []
         self._held: dict[int, Branch] = {}  # By sequence id, least recently used first.
         self.vocabulary = ll.llama_vocab_n_tokens(self._vocab)
         self.usage = Usage()
@@ -206,6 +197,7 @@ class Engine:
             raise UserError(f"The model failed (llama.cpp code {code}: {_reason()}).")
         shape = (sum(item[3] for item in items), self.vocabulary)
         rows = np.ctypeslib.as_array(ll.llama_get_logits(self._context), shape) if shape[0] else np.empty(shape, "f")
+        self.usage.tokens += len(items)
         self.usage.seconds += time.perf_counter() - start
         return rows
 
@@ -223,12 +215,10 @@ class Engine:
             span = range(start, min(start + self._chunk, len(tokens)))
             rows = self._decode([(tokens[i], i, 0, i >= len(tokens) - last) for i in span])
             self._cached += tokens[span.start : span.stop]
-            self.usage.read += len(span)
             yield from rows
 
     def read(self, tokens: Sequence[int], forced: int = 0) -> list[Forced]:
         """Make `tokens` the trunk, and return what the model thought of each of the last `forced` ones."""
-        self._trunk = list(tokens)
         found: list[Forced] = []
         for row in self.logits(tokens, forced + 1 if forced else 0):
             if len(found) < forced:
@@ -236,9 +226,9 @@ class Engine:
                 found.append(Forced(choices, float(row[tokens[len(found) - forced]]) - total))
         return found
 
-    def after(self, tokens: Sequence[int]) -> Choices:
-        (row,) = self.logits(tokens)
-        return _choices(row)[0]
+    def predict(self, tokens: Sequence[int], last: int = 1) -> list[Choices]:
+        """The choices after each of the `last` tokens."""
+        return [_choices(row)[0] for row in self.logits(tokens, last)]
 
     def _release(self, sequence: int) -> None:
         ll.llama_memory_seq_rm(self._memory, sequence, -1, -1)
@@ -262,9 +252,6 @@ class Engine:
     def step(self, branches: Sequence[Branch]) -> list[Choices]:
         """The next token's choices on each branch, decoded together. Their total length must fit BRANCH_CELLS."""
         self.checkpoint()
-        self.usage.written += len(branches)
-        if not self.forkable:
-            return [self.after([*self._trunk[:at], *tokens]) for at, tokens in branches]
         tips = {Branch(at, tokens[:-1]) for at, tokens in branches}
         parked = [sequence for sequence, held in self._held.items() if held not in tips]
         room = min(PARKED_CELLS, BRANCH_CELLS - sum(len(branch.tokens) for branch in branches))

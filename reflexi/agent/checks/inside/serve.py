@@ -1,0 +1,126 @@
+"""The worker's top level: writes files, compiles them, runs commands, and opens test sessions."""
+
+from __future__ import annotations
+
+import contextlib
+import glob
+import importlib.util
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+import traceback
+import warnings
+from collections import deque
+
+from .channel import Channel, Message
+from .session import Session
+from .watch import Watcher
+
+OUTPUT_BLOCK = 8192
+
+
+def forget_bytecode(path: str) -> None:
+    """Python trusts bytecode whose source has the same size and the same second."""
+    folder, name = os.path.split(path)
+    for cached in glob.glob(os.path.join(glob.escape(folder), "__pycache__", glob.escape(name[:-3]) + ".*.pyc")):
+        with contextlib.suppress(OSError):
+            os.unlink(cached)
+
+
+def write(view: str, request: Message) -> Message:
+    for name, data in request["files"].items():
+        path = os.path.join(view, name)
+        mode = os.stat(path).st_mode if os.path.exists(path) else 0o644
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        # Unlinked first: in a copied view it could be a link to the user's own file.
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(path)
+        with open(path, "wb") as file:
+            file.write(data.encode("latin-1"))
+        os.chmod(path, mode)
+        forget_bytecode(path)
+    return {}
+
+
+def check_syntax(request: Message) -> Message:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            compile(request["data"].encode("latin-1"), "<source>", "exec", dont_inherit=True)
+    except (SyntaxError, ValueError) as error:
+        return {"line": getattr(error, "lineno", None) or 1, "message": getattr(error, "msg", str(error))}
+    return {}
+
+
+def run_command(request: Message) -> Message:
+    """Keeps the start and the end of the output, where compilers and test runners put what matters."""
+    start = time.monotonic()
+    process = subprocess.Popen(
+        request["command"], shell=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, start_new_session=True
+    )
+    head: list[bytes] = []
+    tail: deque[bytes] = deque(maxlen=2)
+
+    def drain() -> None:
+        while process.stdout:
+            block = process.stdout.read(OUTPUT_BLOCK)
+            if not block:
+                return
+            (tail if head else head).append(block)
+
+    def end() -> None:
+        with contextlib.suppress(OSError):
+            os.killpg(process.pid, signal.SIGKILL) if hasattr(os, "killpg") else process.kill()
+
+    reader, timer = threading.Thread(target=drain, daemon=True), threading.Timer(request["limit"], end)
+    reader.start()
+    timer.start()
+    code, seconds = process.wait(), time.monotonic() - start
+    timer.cancel()
+    end()
+    reader.join(0.5)
+    output = b"".join([*head, *tail]).decode(errors="replace")
+    return {"code": code, "output": output, "seconds": seconds, "timeout": seconds >= request["limit"]}
+
+
+def open_session(channel: Channel, settings: Message, request: Message) -> None:
+    """Each session is a fork of this process, so the test runner is imported once and the project afresh."""
+    runner = importlib.import_module(f"{__package__}.{request['runner']}_suite")
+    child = os.fork() if hasattr(os, "fork") else 0
+    if child:
+        channel.send(closed=os.waitpid(child, 0)[1])
+        return
+    try:
+        sys.path.insert(0, os.getcwd())
+        session = Session(channel, Watcher(settings), request)
+        runner.collect(session, request)
+        session.give_up()
+    except Exception:
+        channel.send(broken=traceback.format_exc())
+    finally:
+        os._exit(0)
+
+
+def main() -> None:
+    channel = Channel()
+    settings = channel.receive()
+    for name in settings["stale"]:
+        if name.endswith(".py"):
+            forget_bytecode(os.path.join(settings["view"], name))
+    channel.send(pytest=importlib.util.find_spec("pytest") is not None)
+    while True:
+        request = channel.receive()
+        try:
+            if request["op"] == "open":
+                open_session(channel, settings, request)
+            elif request["op"] == "write":
+                channel.send(**write(settings["view"], request))
+            elif request["op"] == "syntax":
+                channel.send(**check_syntax(request))
+            elif request["op"] == "command":
+                channel.send(**run_command(request))
+        except Exception as error:
+            channel.send(broken=repr(error))

@@ -1,0 +1,186 @@
+"""The one place where code is judged: quickly for each candidate, and in a fresh process for the winner."""
+
+import math
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Literal
+
+from reflexi.agent.checks import static
+from reflexi.agent.checks.bench import Bench, Change
+from reflexi.agent.checks.discovery import Runner
+from reflexi.agent.checks.results import Planned, Result
+from reflexi.agent.checks.survey import Survey, hang_limit
+
+PROBES = 3
+
+
+@dataclass(frozen=True)
+class Verdict:
+    kind: Literal["fails", "breaks", "further", "mends", "passes"]
+    """`further` and `mends` break nothing, but leave failures: all of them, or some."""
+    mended: int = 0
+    progress: int = 0
+
+    @property
+    def helps(self) -> bool:
+        return self.kind not in ("fails", "breaks")
+
+
+def _gain(old: Result | None, new: Result) -> float:
+    if new.passed:
+        return math.inf
+    if not old:
+        return 0
+    if new.outcome == "skipped":
+        return -1
+    return min(new.progress - old.progress, 0 if new.kind == "timeout" else math.inf)
+
+
+class Judge:
+    def __init__(self, bench: Bench) -> None:
+        self.bench, self.clock = bench, bench.clock
+        self._waited = 0.0
+        self.patience = 1.0
+        """Scales each candidate's time limit. It grows when quick rounds have found nothing."""
+
+    def plan(self, survey: Survey, results: Iterable[Result]) -> list[Planned]:
+        """Time limits scale from the first run. A test that does worse than before ends the plan."""
+        base = 0.5 if survey.collected.commands else 0.12
+        # In a new fork, a test may have to build fixtures that an earlier one had paid for.
+        fixtures = 1 + 2 * max((r.seconds for r in survey.failing if r.kind != "timeout"), default=1)
+
+        def limit(result: Result) -> float:
+            usual = base if result.kind == "timeout" else 4 * result.seconds
+            return self.patience * (base + usual + fixtures * result.passed)
+
+        return [Planned(r.id, limit(r), math.inf if r.passed else r.progress) for r in results]
+
+    def _static(self, survey: Survey, change: Change) -> list[Result]:
+        """Static checks on the changed files, with those that no longer fail as passes."""
+        results = {}
+        for source in change.sources:
+            error = static.syntax_error(self.bench.idle_sandbox(), source)
+            before = [r for r in survey.failing if r.static and r.frames[0].path == source.path]
+            results |= {result.id: Result(result.id, "passed") for result in before if not error}
+            results |= {result.id: result for result in ([error] if error else static.undefined_names(source))}
+        return list(results.values())
+
+    def _adds_static_fault(self, survey: Survey, results: Iterable[Result]) -> bool:
+        for result in (result for result in results if result.static and result.id not in survey.results):
+            old = survey.source(result.frames[0].path)
+            hidden_by_syntax_error = old and static.syntax_error(self.bench.idle_sandbox(), old)
+            if not hidden_by_syntax_error and not (old and result.id in {r.id for r in static.undefined_names(old)}):
+                return True
+        return False
+
+    def _retry_imports(self, survey: Survey, change: Change, errors: Sequence[Result]) -> list[Result]:
+        """A module that failed to import is mended when it imports and its tests pass."""
+        runner, collected = self.bench.cold(survey, change, [error.id for error in errors])
+        results = []
+        for error in errors:
+            tests = [name for name in collected.tests if name.startswith(error.id)]
+            if not tests or any(still.id == error.id for still in collected.errors):
+                results.append(error)
+                continue
+            ran = runner.run([Planned(name, self.patience) for name in tests], budget=hang_limit(self.clock)) or []
+            passed = sum(result.passed for result in ran)
+            whole = passed and not any(result.failure for result in ran)
+            results.append(Result(error.id, "passed" if whole else "failed", progress=1 + passed))
+        return results
+
+    def _retry_tests(self, survey: Survey, change: Change, before: Sequence[Result]) -> list[Result]:
+        """A failing test stopped early, so its time may say too little about how long a pass takes."""
+        plan = self.plan(survey, before)
+        results = self.bench.run(survey, change, plan)
+        if results and results[-1].kind == "timeout":
+            index = len(results) - 1
+            spare = min(hang_limit(self.clock), 1 + self.clock.elapsed / 5 - self._waited, 8 * plan[index].limit)
+            hopeful = results[-1].progress > before[index].progress or survey.collected.commands
+            if hopeful and spare > 3 * plan[index].limit:
+                start = time.monotonic()
+                results[-1:] = self.bench.run(survey, change, [step._replace(limit=spare) for step in plan[index:]])
+                self._waited += time.monotonic() - start
+        return results
+
+    def _breaks_a_test(self, survey: Survey, change: Change) -> bool:
+        passing = [r for r in survey.results.values() if r.passed and r.id not in survey.others]
+        passing = sorted(change.reaching(survey, passing), key=lambda result: result.seconds)
+        # What does not fit now is left to the confirming run.
+        fitting = sum(total < hang_limit(self.clock) / 3 for total in accumulate(r.seconds for r in passing))
+        plan = self.plan(survey, passing[: max(1, fitting)])
+        while plan and not (ran := self.bench.run(survey, change, plan))[-1].passed:
+            culprit = plan[len(ran) - 1 : len(ran)]
+            retries = (self.bench.run(survey, change, culprit)[0].passed for _ in range(2))
+            if ran[-1].kind in ("timeout", "crash") or not any(retries):
+                return True
+            plan = plan[len(ran) :]
+        return False
+
+    def trial(self, survey: Survey, change: Change) -> Verdict:
+        """The cheapest checks come first: most candidates are wrong, and one failing test shows it."""
+        before = {result.id: result for result in survey.failing}
+        errors = [error for error in survey.collected.errors if error.id in before]
+        tests = change.reaching(survey, [r for r in survey.failing if not r.static and r not in errors])
+        tests.sort(key=lambda result: (result.kind == "timeout", round(result.seconds, 2)))
+
+        def gains() -> list[float]:
+            return [_gain(before.get(result.id), result) for result in results] or [0]
+
+        static_first = any(result.static for result in survey.failing)
+        results = self._static(survey, change) if static_first else []
+        if self._adds_static_fault(survey, results):
+            return Verdict("fails")
+        runnable = not any(result.kind == "syntax" for result in results)
+        if runnable:
+            results += self._retry_imports(survey, change, errors) if errors else []
+            results += self._retry_tests(survey, change, tests[:PROBES])
+        if min(gains()) < 0 or (before and max(gains()) == 0):
+            return Verdict("fails")
+        if runnable:
+            results += self._retry_tests(survey, change, tests[PROBES:])
+            if min(gains()) < 0 or self._breaks_a_test(survey, change):
+                return Verdict("breaks")
+        if not static_first and self._adds_static_fault(survey, self._static(survey, change)):
+            return Verdict("breaks")
+        mended, progress = gains().count(math.inf), int(sum(gain for gain in gains() if gain < math.inf))
+        done = mended == len(before) and all(result.passed for result in results)
+        return Verdict("passes" if done else "mends" if mended else "further", mended, progress)
+
+    def confirm(self, first: Survey, change: Change) -> dict[str, Result] | None:
+        """Every check on exactly these bytes, in a new sandbox and process. None if the change broke one."""
+        runner, limit = self.bench.new_runner(), 2 * hang_limit(self.clock)
+        paths, lost = {s.path for s in change.sources}, tuple(error.id for error in first.collected.errors)
+
+        def can_wait(name: str) -> bool:
+            old = first.results.get(name)
+            return not (name.startswith(lost) or (old and (old.failure or paths & old.lines.keys())))
+
+        with closing(runner.sandbox):
+            collected = runner.open(first.files(*change.sources), limit, False, first.only)
+            if not set(first.collected.tests) <= set(collected.tests):
+                return None
+            fits = first.results.keys() >= set(first.collected.tests) and 1.2 * first.seconds < self.clock.left
+            # A test that hung for some other reason would only hang again.
+            hung = {name for name, old in first.results.items() if name in first.others and old.kind == "timeout"}
+            order = [name for name in collected.tests if name not in hung]
+            plan = [Planned(name, limit) for name in (order if fits else sorted(order, key=can_wait))]
+            ran = runner.run(plan, once=True, budget=self.clock.left - 1.5) or []
+            for result in (result for result in ran if not result.passed and result.id not in first.others):
+                old = first.results.get(result.id)
+                in_doubt = old.passed if old else result.failure and not result.id.startswith(lost)
+                if in_doubt and self._to_blame(first, runner, Planned(result.id, limit)):
+                    return None
+        untouched = [r for r in first.results.values() if r.static and r.frames[0].path not in paths]
+        faults = [result for result in self._static(first, change) if result.static]
+        return {result.id: result for result in [*collected.errors, *ran, *untouched, *faults]}
+
+    def _to_blame(self, first: Survey, runner: Runner, test: Planned) -> bool:
+        """Whether, run alone, a test fails with the change and passes without it."""
+        if any(result.passed for _ in range(3) for result in runner.run([test]) or []):
+            first.others[test.id] = "flaky"
+        elif test.id in first.collected.tests and not all(r.passed for r in self.bench.warm(first).run([test]) or []):
+            first.others[test.id] = "fails without the patch too"
+        return test.id not in first.others

@@ -1,0 +1,134 @@
+"""A Python test suite in a sandbox: imported once, then run in forks."""
+
+import math
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from reflexi.agent.checks.results import Failure, Lines, Planned, Result
+from reflexi.agent.checks.sandbox import Message, Sandbox
+from reflexi.agent.project import TEST_FILE
+
+PATIENCE = 2.0  # Beyond a test's own limit, before the whole sandbox is ended.
+
+
+@dataclass(frozen=True)
+class Collected:
+    tests: list[str]
+    errors: list[Result] = field(default_factory=list)
+    """Modules that failed to import. Each id is what its tests' ids would start with."""
+    imported: Lines = field(default_factory=dict)
+    installed: list[str] = field(default_factory=list)
+    complaint: str = ""
+    commands: list[str] = field(default_factory=list)
+    """The tests that are whole commands, and so show nothing of what they ran."""
+
+
+class Suite:
+    def __init__(self, sandbox: Sandbox, runner: str | None, args: Sequence[str]) -> None:
+        self.sandbox = sandbox
+        self._runner, self._args = runner, list(args)
+        self._files: Mapping[str, bytes] = {}
+        self._request: Message = {}
+        self._open = False
+        self.forkable = False
+
+    @property
+    def runner(self) -> str:
+        self.sandbox.start()
+        return self._runner or ("pytest" if self.sandbox.hello["pytest"] else "unittest")
+
+    def _arguments(self) -> list[str]:
+        project = self.sandbox.project
+        if self.runner == "pytest" or self._runner:
+            return [arg.replace(str(project.root), str(self.sandbox.view)) for arg in self._args]
+        # unittest's discovery does not look into a folder that is not a package.
+        folders = [f for f in project.folder.iterdir() if TEST_FILE.search(f"{f.name}/") and f.is_dir()]
+        loose = [folder.name for folder in folders if not (folder / "__init__.py").exists()]
+        return ["discover", "-p", "*test*.py", *(["-s", loose[0]] if loose else [])]
+
+    def _ended(self) -> None:
+        self._open = False
+        while self.sandbox.running and "closed" not in (self.sandbox.receive(PATIENCE) or {}):
+            pass
+
+    def open(self, files: Mapping[str, bytes], limit: float, detail: bool, only: Sequence[str] = ()) -> Collected:
+        """Import the suite over `files`. `only` narrows pytest to the files of these ids."""
+        self._files = files
+        self._request = {"limit": limit, "detail": detail, "only": sorted({name.split("::")[0] for name in only})}
+        return self._collect()
+
+    def release(self) -> None:
+        """End the session, so that the worker takes other requests again."""
+        if self._open and self.sandbox.running:
+            self.sandbox.send(op="close")
+            self._ended()
+
+    def _collect(self) -> Collected:
+        self.release()
+        self.sandbox.show(self._files)
+        self.sandbox.send(op="open", runner=self.runner, args=self._arguments(), **self._request)
+        reply = self.sandbox.receive(self._request["limit"] + PATIENCE)
+        if reply is None or "closed" in reply:
+            self._open = False
+            return Collected([], [Result("", "failed", Failure("crash" if reply else "timeout"))])
+        self._open, self.forkable = True, reply.get("forkable", False)
+        if reply.get("ended"):
+            self._ended()
+        imported = Result.from_message({"id": "", "outcome": "passed", **reply["imported"]}).lines
+        errors = [Result.from_message(error) for error in reply["errors"]]
+        return Collected(reply["tests"], errors, imported, reply.get("installed", []), reply.get("complaint", ""))
+
+    def _exchange(self, plan: Sequence[Planned], **request: object) -> tuple[list[Message], str]:
+        if not (self._open and self.sandbox.running):
+            self._collect()
+        if not self._open:
+            return [], "crash"
+        tests = [{"id": name, "limit": limit, "floor": min(floor, 1e9)} for name, limit, floor in plan]
+        self.sandbox.send(op="run", tests=tests, **request)
+        messages: list[Message] = []
+        while True:
+            limit = plan[len(messages)].limit if len(messages) < len(plan) else PATIENCE
+            message = self.sandbox.receive(limit + PATIENCE)
+            if message is None or "closed" in message:
+                self._open = False
+                return messages, "crash" if message else "timeout"
+            if "done" in message:
+                if request.get("once") or not self.forkable:
+                    self._ended()
+                return messages, message["done"]
+            messages.append(message)
+
+    def run(
+        self,
+        plan: Sequence[Planned],
+        *,
+        swap: Message | None = None,
+        detail: bool = False,
+        budget: float = math.inf,
+        once: bool = False,
+    ) -> list[Result] | None:
+        """Results in order, until a floor, the budget or a candidate's hang. None if `swap` would not be faithful.
+
+        With `once` the tests run in the very process that imported them, as they would for the user.
+        """
+        results: list[Result] = []
+        end = time.monotonic() + budget
+        while rest := plan[len(results) :]:
+            left = min(end - time.monotonic(), 1e9)
+            messages, ending = self._exchange(rest, swap=swap, detail=detail, budget=left, once=once)
+            if ending == "unswappable":
+                return None
+            results += map(Result.from_message, messages)
+            if ending != "finished" and len(messages) < len(rest):
+                failure = Failure("timeout" if ending == "timeout" else "crash")
+                results.append(Result(rest[len(messages)].id, "failed", failure, progress=-1))
+            last = results[-1]
+            floored = not last.passed and last.progress < plan[len(results) - 1].floor
+            if floored or time.monotonic() > end or (last.kind == "timeout" and not (detail or once)):
+                break
+        return results
+
+    def probe(self, swap: Message | None, path: str, name: str, inputs: Sequence[Sequence[str]]) -> list[str]:
+        messages, _ = self._exchange([], swap=swap, budget=1, probe={"path": path, "name": name, "inputs": inputs})
+        return list(messages[0]["answers"]) if messages else []

@@ -1,0 +1,193 @@
+"""The first look at a version of the code: what fails, whether it fails every time, and whose fault it is."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from reflexi.agent.checks import setup_faults, static
+from reflexi.agent.checks.discovery import Runner, related_tests, test_files
+from reflexi.agent.checks.results import Counts, Lines, Planned, Result
+from reflexi.agent.checks.suite import Collected, Suite
+from reflexi.agent.clock import Clock
+from reflexi.agent.code.lines import statement_end, words
+from reflexi.agent.code.names import defined_names
+from reflexi.agent.code.source import Source
+from reflexi.agent.errors import UserError
+from reflexi.agent.scope import Scope
+
+REPEATS = 4
+
+
+@dataclass(eq=False)
+class Survey:
+    scope: Scope
+    changed: Mapping[str, Source]
+    """How this version differs from the user's files."""
+    results: dict[str, Result] = field(default_factory=dict)
+    collected: Collected = field(default_factory=lambda: Collected([]))
+    only: list[str] = field(default_factory=list)
+    """The test files that were imported, where the whole suite took too long."""
+    failing: list[Result] = field(default_factory=list)
+    """Repeatable failures that involve the code in scope."""
+    others: dict[str, str] = field(default_factory=dict)
+    """Every other failure, with the reason that it is set apart."""
+    seconds: float = 0.0
+
+    def source(self, path: str) -> Source | None:
+        return self.changed.get(path) or self.scope.originals.readable(path)
+
+    def files(self, *more: Source) -> dict[str, bytes]:
+        # Named files are always included, so that what is tested is what was read.
+        named = {path: self.scope.originals[path] for path in self.scope.files}
+        return {path: source.data for path, source in {**named, **self.changed, **{s.path: s for s in more}}.items()}
+
+    @property
+    def counts(self) -> Counts:
+        return Counts.of(self.results.values())
+
+    @property
+    def imported(self) -> Lines:
+        return self.collected.imported
+
+    def statement(self, path: str, line: int) -> list[str]:
+        """The statement that starts at a line, without any block that it opens."""
+        lines = source.lines if (source := self.source(path)) else ()
+        if line >= len(lines):
+            return []
+        return list(lines[line : line + 1 if lines[line].rstrip().endswith(":") else statement_end(lines, line)][:12])
+
+    def names_used(self, result: Result) -> set[str]:
+        """The words in the statements where a check failed, and on the lines that it ran."""
+        lines = [line for frame in result.frames for line in self.statement(frame.path, frame.line)]
+        for path, numbers in result.lines.items():
+            if source := self.source(path):
+                lines += [source.lines[number] for number in numbers if number < len(source.lines)]
+        return words([*lines, result.failure.statement if result.failure else ""])
+
+    def involves_scope(self, result: Result) -> bool:
+        editable = self.scope.editable
+        if result.static or result.id in self.collected.commands:
+            return True
+        if any(map(editable, [*result.lines, *(frame.path for frame in result.frames)])):
+            return True
+        # A wrong constant runs no line of its file during the test.
+        used = self.names_used(result)
+        sources = filter(None, map(self.source, filter(editable, self.imported)))
+        return any(used & defined_names(source).keys() for source in sources)
+
+
+def hang_limit(clock: Clock) -> float:
+    return max(3.0, clock.limit / 6)
+
+
+def _collect(survey: Survey, runner: Runner, clock: Clock, related: list[str]) -> None:
+    limit = 2 * hang_limit(clock)
+    collected = runner.open(survey.files(), limit, True, survey.only)
+    if related and not survey.only and any(error.kind == "timeout" for error in collected.errors):
+        survey.only = related
+        collected = runner.open(survey.files(), limit, True, related)
+    if collected.complaint.strip() and not collected.errors:
+        raise UserError(f"The tests did not start: {' '.join(collected.complaint.split())[-300:]}")
+    survey.collected = collected
+
+
+def _run_tests(survey: Survey, runner: Runner, clock: Clock, related: list[str], earlier: Survey | None) -> None:
+    """Likely tests first. Once something fails, the rest get little time, which the search needs more."""
+    tests, scope, limit = survey.collected.tests, survey.scope, hang_limit(clock)
+    if survey.collected.commands:
+        limit *= 2
+    if earlier:
+        touched = [r.id for r in earlier.results.values() if not r.passed or r.lines.keys() & survey.changed.keys()]
+        lost = tuple(error.id for error in earlier.collected.errors)
+        likely = {*touched, *(name for name in tests if name.startswith(lost))}
+    elif scope.tests:
+        likely = set(filter(scope.selects, tests))
+    else:
+        likely = {name for name in tests if name.split("::")[0].endswith(tuple(related))}
+    first, rest = [name for name in tests if name in likely], [name for name in tests if name not in likely]
+    if earlier:
+        survey.results |= {name: earlier.results[name] for name in rest if name in earlier.results}
+        rest = []
+    plan, start = [Planned(name, limit) for name in first + rest], time.monotonic()
+    while plan:
+        results = runner.run(plan, detail=True, budget=limit / 5) or []
+        survey.results |= {result.id: result for result in results}
+        del plan[: len(results)]
+        spent = time.monotonic() - start
+        found = any(r.failure and scope.selects(r.id) and survey.involves_scope(r) for r in survey.results.values())
+        if clock.left < limit or (found and spent > limit * (0.6 if len(plan) <= len(rest) else 0.99)):
+            return
+
+
+def _drop_flaky(survey: Survey, runner: Runner, clock: Clock) -> None:
+    """A failure counts only if it comes back. Alone, it also shows its true cost and what a cache had hidden."""
+    known, start = set(survey.collected.tests), time.monotonic()
+    for repeat in range(REPEATS):
+        plan = [Planned(r.id, hang_limit(clock)) for r in survey.failing if r.id in known and r.kind != "timeout"]
+        results = {result.id: result for result in runner.run(plan, detail=True, budget=clock.limit / 30) or []}
+        survey.others |= {name: "flaky" for name, result in results.items() if not result.failure}
+        again = results if repeat == 0 else {}
+        survey.failing = [again.get(r.id, r) for r in survey.failing if r.id not in survey.others]
+        if time.monotonic() - start > 0.3:
+            return
+
+
+def _sort_failures(survey: Survey, runner: Runner, first: bool) -> None:
+    scope, sandbox, faults = survey.scope, runner.sandbox, []
+    for result in survey.results.values():
+        if not result.failure:
+            continue
+        chosen = result.static or result.id in survey.collected.commands or scope.selects(result.id)
+        ours = chosen and survey.involves_scope(result)
+        fault = setup_faults.sandbox_cause(sandbox, result, scope.originals, scope.files)
+        fault = fault or setup_faults.missing_module(sandbox, result)
+        if fault or not ours:
+            survey.others[result.id] = fault or "does not involve this code"
+            faults += [f"{result.id or 'The suite'} failed because {fault}."] if fault and chosen else []
+        else:
+            survey.failing.append(result)
+    reached = any(result.passed and survey.involves_scope(result) for result in survey.results.values())
+    blocked = any(survey.involves_scope(survey.results[name]) for name, why in survey.others.items() if "--" in why)
+    if first and faults and not survey.failing and (blocked or not reached):
+        raise UserError(faults[0])
+
+
+def _check_reach(survey: Survey, runner: Runner) -> None:
+    """Silence from tests that never saw the code must not pass for `clean`."""
+    scope, collected, python = survey.scope, survey.collected, survey.scope.project.python.executable
+    for path in scope.files:
+        if path not in survey.imported and not any(path in result.lines for result in survey.results.values()):
+            for copy in collected.installed:
+                if f"/{path}".endswith("/" + copy.partition("-packages/")[2]):
+                    raise UserError(f"The tests import {copy}, not {path}: install the project with pip install -e.")
+    if collected.tests or survey.failing or not isinstance(runner, Suite):
+        if scope.tests and not (survey.failing or any(map(scope.selects, collected.tests))):
+            raise UserError(f"No test matches {scope.tests[0]}.")
+    elif collected.errors:
+        error = collected.errors[0]
+        raise UserError(f"The tests cannot be imported: {error.failure and (error.failure.message or error.kind)}")
+    elif runner.runner == "unittest" and test_files(scope):
+        raise UserError(f"{python} has no pytest to run the tests with: install it there, or pass --python or --test.")
+    elif scope.tests:
+        raise UserError(f"No Python test matches {scope.tests[0]}: name the command that runs it with --test.")
+
+
+def take_survey(
+    scope: Scope, runner: Runner, clock: Clock, changed: Mapping[str, Source], earlier: Survey | None = None
+) -> Survey:
+    """With an `earlier` survey, only the tests that the change could affect run again."""
+    survey, start = Survey(scope, changed, only=earlier.only if earlier else []), time.monotonic()
+    related = related_tests(scope)
+    runner.release()
+    for source in filter(None, map(survey.source, dict.fromkeys([*scope.inspected, *changed]))):
+        error = static.syntax_error(runner.sandbox, source)
+        survey.results |= {result.id: result for result in ([error] if error else static.undefined_names(source))}
+    _collect(survey, runner, clock, related)
+    survey.results |= {error.id: error for error in survey.collected.errors}
+    _run_tests(survey, runner, clock, related, earlier)
+    survey.seconds = time.monotonic() - start
+    _sort_failures(survey, runner, not earlier)
+    _drop_flaky(survey, runner, clock)
+    if not earlier:
+        _check_reach(survey, runner)
+    return survey

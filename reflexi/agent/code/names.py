@@ -1,0 +1,39 @@
+"""Where a file defines its functions, constants and imports."""
+
+import re
+from functools import lru_cache
+
+from reflexi.agent.code.lines import WORD, statement_end
+from reflexi.agent.code.source import Source
+
+ASSIGNMENT = re.compile(r"\s*(?:(?:export|pub|const|let|var|static) +)*([^\W\d]\w*) *(?::[^=]+)?=(?!=)")
+IMPORT = re.compile(r"(?:from \S+ )?import (.*)")
+
+
+@lru_cache(maxsize=256)
+def defined_names(source: Source) -> dict[str, range]:
+    """The lines of each function, and of each assignment outside one."""
+    found: dict[str, range] = {}
+    for unit in source.units:
+        if unit.names:
+            found[unit.names[-1]] = range(unit.start, unit.stop)
+            continue
+        row = unit.start
+        while row < unit.stop:
+            match = ASSIGNMENT.match(source.lines[row])
+            stop = min(statement_end(source.lines, row), unit.stop) if match else row + 1
+            if match:
+                found[match[1]] = range(row, stop)
+            row = stop
+    return found
+
+
+def import_rows(source: Source) -> list[int]:
+    outside = (row for unit in source.units if not unit.names for row in range(unit.start, unit.stop))
+    return [row for row in outside if IMPORT.fullmatch(source.lines[row])]
+
+
+def imports_of(source: Source, names: set[str]) -> list[str]:
+    """The one-line imports that bind any of `names`."""
+    matches = filter(None, (IMPORT.fullmatch(source.lines[row]) for row in import_rows(source)))
+    return [match[0] for match in matches if "(" not in match[1] and names.intersection(WORD.findall(match[1]))]

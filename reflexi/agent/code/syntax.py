@@ -1,0 +1,194 @@
+"""Function boundaries and quick syntax checks, through tree-sitter.
+
+It reads broken files, and Python newer than reflexi's own. The project's toolchain has the last word on syntax.
+"""
+
+import importlib
+import inspect
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import pairwise
+from pathlib import PurePosixPath
+
+import tree_sitter
+from tree_sitter import Node
+
+from reflexi.agent.code.lines import openers
+
+
+@dataclass(frozen=True)
+class Language:
+    name: str
+    comment: str
+    grammar: str | None = None
+
+
+PYTHON = Language("python", "#", "python.language")
+JAVASCRIPT = Language("javascript", "//", "javascript.language")
+TYPESCRIPT = Language("typescript", "//", "typescript.language_typescript")
+LANGUAGES = {
+    **dict.fromkeys([".py", ".pyw"], PYTHON),
+    **dict.fromkeys([".js", ".mjs", ".cjs", ".jsx"], JAVASCRIPT),
+    **dict.fromkeys([".ts", ".mts", ".cts"], TYPESCRIPT),
+    ".tsx": Language("typescript", "//", "typescript.language_tsx"),
+    ".rs": Language("rust", "//", "rust.language"),
+    ".go": Language("go", "//", "go.language"),
+    **{f".{name}": Language(name, "//") for name in ["c", "h", "cc", "cpp", "hpp", "cs", "java", "kt", "swift", "php"]},
+}
+FUNCTIONS = {"function_definition", "function_declaration", "generator_function_declaration", "method_definition"}
+FUNCTIONS |= {"arrow_function", "function_expression", "function_item", "method_declaration"}
+JUMPS = {"return_statement", "raise_statement", "throw_statement", "break_statement", "continue_statement"}
+JUMPS |= {"return_expression", "break_expression", "continue_expression"}
+BLOCKS = {"block", "statement_block", "statement_list"}
+CONSTANTS = {"true", "false", "none", "null", "integer", "number", "string", "boolean_literal"}
+
+
+@dataclass(frozen=True)
+class Unit:
+    """An outermost function, or the code between two of them. Lines count from 0."""
+
+    start: int
+    stop: int
+    names: tuple[str, ...] = ()
+    """The classes around a function, then its own name."""
+    body: int = 0
+    """The first line after a function's signature."""
+    doc: str = ""
+    doc_lines: range = range(0)
+    is_test: bool = False
+
+    @property
+    def title(self) -> str:
+        return ".".join(self.names) or "top-level code"
+
+
+def language_of(path: str, data: bytes = b"") -> Language:
+    suffix = PurePosixPath(path).suffix.lower()
+    if not suffix and re.match(rb"#![^\n]*python", data):
+        return PYTHON
+    return LANGUAGES.get(suffix) or Language(suffix.removeprefix("."), "#")
+
+
+@cache
+def _grammar(name: str) -> tree_sitter.Language:
+    module, function = name.split(".")
+    return tree_sitter.Language(getattr(importlib.import_module(f"tree_sitter_{module}"), function)())
+
+
+def parse(language: Language, lines: Sequence[str]) -> Node | None:
+    if not language.grammar:
+        return None
+    return tree_sitter.Parser(_grammar(language.grammar)).parse("\n".join([*lines, ""]).encode()).root_node
+
+
+def _text(node: Node | None) -> str:
+    return (node.text or b"").decode() if node else ""
+
+
+def _code(node: Node) -> list[Node]:
+    return [child for child in node.named_children if "comment" not in child.type]
+
+
+def _function(node: Node, classes: tuple[str, ...], lines: Sequence[str], language: Language) -> Unit:
+    parent = node.parent or node
+    start = (parent if parent.type == "decorated_definition" else node).start_point.row
+    name = _text(node.child_by_field_name("name") or parent.child_by_field_name("name")) or "function"
+    body = node.child_by_field_name("body") or node
+    if language is PYTHON:
+        first_line = next((child.end_point.row for child in node.children if child.type == ":"), start) + 1
+        first = next(iter(_code(body)), body)
+        doc, doc_lines = "", range(0)
+        if first.child_count == 1 and first.children[0].type == "string" and first.start_point.row >= first_line:
+            doc = inspect.cleandoc("".join(map(_text, first.children[0].children[1:-1]))).strip()
+            doc_lines = range(first.start_point.row, first.end_point.row + 1)
+        is_test = name.startswith("test_") and any("assert" in line for line in lines[start : node.end_point.row + 1])
+        return Unit(start, node.end_point.row + 1, (*classes, name), first_line, doc, doc_lines, is_test)
+    top = start
+    while top and (text := lines[top - 1].strip()).startswith(("//", "#[")) | text.endswith("*/"):
+        top -= 1
+        while text.endswith("*/") and top and "/*" not in lines[top]:
+            top -= 1
+    above = [line for line in lines[top:start] if not line.lstrip().startswith("#[")]
+    doc = "\n".join(re.sub(r"^\s*(/\*+|/+|\*(?!/))? ?|\*/\s*$", "", line) for line in above).strip()
+    is_test = "tests" in classes or any("#[test]" in line for line in lines[top:start])
+    return Unit(start, node.end_point.row + 1, (*classes, name), body.start_point.row + 1, doc, range(0), is_test)
+
+
+def _functions(root: Node, lines: Sequence[str], language: Language) -> Iterator[Unit]:
+    pending: list[tuple[Node, tuple[str, ...]]] = [(root, ())]
+    while pending:
+        node, classes = pending.pop()
+        if node.type in FUNCTIONS:
+            yield _function(node, classes, lines, language)
+        elif not (language is PYTHON and node.type == "expression_statement"):
+            if node.type in ("class_definition", "class_declaration", "mod_item"):
+                classes = (*classes, _text(node.child_by_field_name("name")))
+            pending += [(child, classes) for child in reversed(node.named_children)]
+
+
+def units(language: Language, lines: Sequence[str]) -> list[Unit]:
+    """Units that cover every line once, in order."""
+    root, found, done = parse(language, lines), [], 0
+    for function in _functions(root, lines, language) if root else ():
+        if function.start >= done:
+            found += [Unit(done, function.start)] * (function.start > done) + [function]
+            done = function.stop
+    return found + [Unit(done, len(lines))] * (done < len(lines))
+
+
+def standalone(language: Language, lines: Sequence[str], unit: Unit, text: Sequence[str]) -> list[str]:
+    """`text`, which stands in for a function, wrapped in just enough to parse alone. The wrapping keeps its lines."""
+    if language is PYTHON:
+        wrappers = [" " * level + f"class {name}:" for level, name in enumerate(unit.names[:-1])]
+        return (wrappers or (["if 1:"] if lines[unit.start][:1].isspace() else [])) + list(text)
+    around = [lines[row] for row in openers(lines, unit.start, 0)]
+    return [*around, *text, *["}"] * len(around)]
+
+
+def _leaves(node: Node) -> bool:
+    """Whether control never reaches the statement after `node`."""
+    children = _code(node)
+    if node.type == "if_statement":
+        branches = children[1:]
+        otherwise = node.children_by_field_name("alternative")
+        return bool(otherwise) and otherwise[-1].type != "elif_clause" and all(map(_leaves, branches))
+    if node.type in ("else_clause", "elif_clause", "expression_statement"):
+        return bool(children) and _leaves(children[-1])
+    if node.type == "while_statement" and _text(children[0]).strip("()") in ("True", "true", "1"):
+        return not re.search(r"\bbreak\b", _text(node))
+    return node.type in JUMPS or (node.type in BLOCKS and any(map(_leaves, children)))
+
+
+def _settled(condition: Node) -> bool:
+    """Whether a condition is constant, or has a constant side that decides or adds nothing."""
+    children, operator = _code(condition), _text(condition.child_by_field_name("operator"))
+    if condition.type in ("parenthesized_expression", "not_operator") or operator in ("and", "or", "&&", "||"):
+        return any(map(_settled, children))
+    if condition.type in ("comparison_operator", "binary_expression") and len(children) == 2:
+        same = _text(children[0]) == _text(children[1]) and "(" not in _text(condition)
+        return same or all(child.type in CONSTANTS for child in children)
+    return condition.type in CONSTANTS
+
+
+def dead_code(root: Node) -> int:
+    """Counts what can never run or do anything: statements after a jump, settled conditions, bare expressions."""
+    count, pending = 0, [root]
+    while pending:
+        node = pending.pop()
+        children = _code(node)
+        pending += children
+        if node.type in BLOCKS:
+            count += any(map(_leaves, children[:-1]))
+            count += sum(_text(a) == _text(b) and a.type == "if_statement" for a, b in pairwise(children))
+        elif node.type in ("if_statement", "elif_clause", "while_statement") and children:
+            endless = node.type == "while_statement" and _text(children[0]).strip("()") in ("True", "true", "1")
+            count += not endless and _settled(children[0])
+            tests = [_text(_code(child)[0]) for child in children if child.type == "elif_clause" and _code(child)]
+            count += len(tests) + 1 - len({*tests, _text(children[0])})
+        elif node.type == "expression_statement" and children:
+            count += children[0].type in ("identifier", "binary_operator", "comparison_operator", "subscript", "string")
+            sides = [_text(children[0].child_by_field_name(side)) for side in ("left", "right")]
+            count += children[0].type in ("assignment", "assignment_expression") and sides[0] == sides[1]
+    return count

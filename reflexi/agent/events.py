@@ -1,0 +1,79 @@
+"""What the loop tells its consumers. It never prints or asks."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from reflexi.agent.checks.results import Counts
+from reflexi.agent.code.patch import Patch
+
+Status = Literal["fixed", "suggested", "clean", "partial", "not_fixed", "error"]
+EXIT_CODES: dict[Status, int] = {"fixed": 0, "suggested": 0, "clean": 0, "partial": 1, "not_fixed": 1, "error": 2}
+
+
+@dataclass(frozen=True)
+class Working:
+    """A stage has begun."""
+
+    stage: str
+
+
+@dataclass(frozen=True)
+class Checked:
+    counts: Counts
+    failing: dict[str, str]
+    """What each failure in scope looks like, by its check's id."""
+
+
+@dataclass(frozen=True)
+class Suspected:
+    path: str
+    title: str
+    shown: dict[int, str]
+    """The lines that the model sees, by number from 1."""
+    suspects: list[int]
+    whole: bool
+
+
+@dataclass(frozen=True)
+class Reflected:
+    """The model's guess at the cause so far. It steers the search, and is often false."""
+
+    text: str
+    done: bool
+
+
+@dataclass(frozen=True)
+class Tried:
+    count: int
+    summary: str
+    verdict: str
+    tokens: int
+
+
+@dataclass
+class Outcome:
+    status: Status
+    patch: Patch = field(default_factory=dict)
+    edits: str = ""
+    """What the patch changes, in words."""
+    effect: str = ""
+    """What that does to a failing input. It may hold run-time values, so it is never saved."""
+    before: Counts | None = None
+    after: Counts | None = None
+    alternatives: list[Patch] = field(default_factory=list)
+    remaining: list[str] = field(default_factory=list)
+    others: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    suspects: list[str] = field(default_factory=list)
+    origin: str = ""
+    tried: int = 0
+    tokens: int = 0
+    seconds: float = 0.0
+    model: str | None = None
+
+    @property
+    def reflection(self) -> str:
+        return f"{self.edits} {self.effect}".strip()
+
+
+Event = Working | Checked | Suspected | Reflected | Tried | Outcome

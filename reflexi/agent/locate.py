@@ -1,0 +1,136 @@
+"""Ranks the lines and functions that may hold the bug."""
+
+import math
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+
+from reflexi.agent import git
+from reflexi.agent.checks.results import Result
+from reflexi.agent.checks.survey import Survey
+from reflexi.agent.code.lines import words
+from reflexi.agent.code.names import defined_names
+from reflexi.agent.code.source import Source
+from reflexi.agent.code.syntax import Unit
+
+RECENT_COMMITS = 5
+FILES = 12
+Scores = defaultdict[str, defaultdict[int, float]]
+
+
+@dataclass(frozen=True)
+class Suspect:
+    source: Source
+    unit: Unit
+    lines: dict[int, float]
+    score: float
+
+    @property
+    def top_lines(self) -> list[int]:
+        return sorted(self.lines, key=lambda line: (-self.lines[line], line))
+
+
+def _add_coverage(survey: Survey, scores: Scores) -> None:
+    """Ochiai's formula. The assertions that a failing test got past count as half a passing test."""
+    failed: Counter[tuple[str, int]] = Counter()
+    passed: defaultdict[tuple[str, int], float] = defaultdict(float)
+    for result in survey.failing:
+        for path, lines in result.lines.items():
+            for line in lines:
+                failed[path, line] += 10 if line in result.last.get(path, ()) else 4
+                passed[path, line] += 0.5 * (line in result.earlier.get(path, ()))
+    for result in survey.results.values():
+        for path, lines in result.lines.items() if result.passed else ():
+            for line in lines:
+                if (path, line) in failed:
+                    passed[path, line] += 1
+    total = sum(bool(result.lines) for result in survey.failing)
+    for (path, line), tenths in failed.items():
+        scores[path][line] = tenths / 10 / math.sqrt(total * (tenths / 10 + passed[path, line]))
+
+
+def _add_frames(survey: Survey, scores: Scores) -> None:
+    scale = max((score for lines in scores.values() for score in lines.values()), default=1)
+    for result in survey.failing:
+        frames = [frame for frame in result.frames if survey.scope.editable(frame.path)]
+        for frame in frames:
+            weight = 1 if result.static else 0.1 if frame != frames[-1] else 0.15 if result.kind == "timeout" else 0.4
+            scores[frame.path][frame.line] += scale * weight / (1 if result.static else len(survey.failing))
+
+
+def _named(survey: Survey, result: Result) -> set[str]:
+    """The words by which a failed check refers to the code."""
+    lines = [line for frame in result.frames for line in survey.statement(frame.path, frame.line)]
+    test = result.id.split("[")[0].replace("test_", " ").replace("Test", " ")
+    return words([*lines, test, result.failure.message if result.failure else ""])
+
+
+def _add_commands(survey: Survey, scores: Scores) -> None:
+    """With no coverage, every line is a little suspect, and more so in functions that the failure names or calls."""
+    for result in (result for result in survey.failing if result.id in survey.collected.commands):
+        named, scope = _named(survey, result), survey.scope
+        framed = [frame.path for frame in result.frames if scope.editable(frame.path)]
+        sources = list(filter(None, map(survey.source, dict.fromkeys([*framed, *scope.sources[:200]]))))
+        units = [(source, unit) for source in sources for unit in source.units if not unit.is_test]
+        called = words(line for s, u in units if named & set(u.names[-1:]) for line in s.lines[u.start : u.stop])
+        for source, unit in units:
+            name = set(unit.names[-1:])
+            weight = 0.5 if name & named else 0.3 if name & called else 0.1 if name or len(source.units) == 1 else 0.04
+            for line in range(unit.start, unit.stop):
+                scores[source.path][line] += weight
+
+
+def _add_definitions(survey: Survey, scores: Scores) -> None:
+    """Constants, defaults and decorators did their work at import, so they inherit from the lines that use them."""
+    top = max((score for lines in scores.values() for score in lines.values()), default=1)
+    used: defaultdict[str, float] = defaultdict(float)
+    for result in survey.failing:
+        for frame in result.frames:
+            used.update(dict.fromkeys(words(survey.statement(frame.path, frame.line)), top))
+    for _ in range(2):
+        for path, lines in scores.items():
+            source = survey.source(path)
+            for line, score in lines.items() if source else ():
+                for word in words(source.lines[line : line + 1] if source else ()):
+                    used[word] = max(used[word], score)
+        likely = sorted(filter(survey.scope.editable, survey.imported), key=lambda path: path not in scores)
+        for source in filter(None, map(survey.source, likely[: 4 * FILES])):
+            for name, span in defined_names(source).items():
+                unit = source.unit_at(span.start)
+                if unit and used.get(name):
+                    for line in survey.imported[source.path].intersection(span):
+                        share = 0.6 if not unit.names or line >= unit.body else 0.4 * (len(span) > 1 and "@" in source.lines[line][:9])
+                        if share and (score := share * used[name]) > scores[source.path].get(line, 0):
+                            scores[source.path][line] = score
+
+
+def _add_history(survey: Survey, scores: Scores, paths: list[str]) -> None:
+    project = survey.scope.project
+    commits = (git.line(project.root, "rev-list", "--first-parent", f"-{RECENT_COMMITS + 1}", "HEAD") or "").split()
+    for revision, factor in zip(dict.fromkeys(commits[:1] + commits[-1:]), (2.0, 1.25), strict=False):
+        for path in paths:
+            changed = git.changed_lines(project.root, path, revision) if path not in survey.changed else set()
+            for line in changed & scores[path].keys():
+                scores[path][line] *= factor
+
+
+def locate(survey: Survey) -> list[Suspect]:
+    scores: Scores = defaultdict(lambda: defaultdict(float))
+    for add in _add_coverage, _add_commands, _add_frames, _add_definitions:
+        add(survey, scores)
+    paths = [path for path in scores if scores[path] and survey.scope.editable(path)]
+    paths = sorted(paths, key=lambda path: -max(scores[path].values()))[:FILES]
+    if survey.scope.project.tracked:
+        _add_history(survey, scores, paths)
+    named = set().union(*(_named(survey, result) for result in survey.failing[:20]))
+    suspects = []
+    for source in filter(None, map(survey.source, paths)):
+        for unit in source.units:
+            lines = {line: scores[source.path][line] for line in scores[source.path].keys() & range(unit.start, unit.stop)}
+            lines = {line: score for line, score in lines.items() if source.lines[line].strip()}
+            if lines and not unit.is_test:
+                best = max(lines.values())
+                # Among equals, the function with more suspect lines has more room for a bug.
+                size = 1 + 0.03 * math.log(sum(score > 0.9 * best for score in lines.values()))
+                score = best * size * (1.15 if named & set(unit.names[-1:]) else 1)
+                suspects.append(Suspect(source, unit, lines, score))
+    return sorted(suspects, key=lambda suspect: -suspect.score)

@@ -1,0 +1,48 @@
+"""Writes one sequence, checking drafts copied from a known text in a batch instead of a token at a time."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from random import Random
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from reflexi.agent.model.engine import Choices, Engine
+
+SHORT_DRAFT, LONG_DRAFT = 3, 31  # With the token before it, 3 costs little more than none.
+
+
+def sample(choices: Choices, temperature: float, rng: Random) -> int:
+    if not temperature:
+        return choices[0][0]
+    weights = [math.exp((logprob - choices[0][1]) / temperature) for _, logprob in choices]
+    return rng.choices(choices, weights)[0][0]
+
+
+def _continuation(written: Sequence[int], known: Sequence[int], size: int) -> Sequence[int]:
+    """What follows the place in `known` that best matches the end of `written`."""
+
+    def overlap(end: int) -> int:
+        return next((n for n in range(1, min(end, 12) + 1) if known[end - n] != written[-n]), min(end, 12) + 1) - 1
+
+    end = max(range(1, len(known)), key=overlap, default=0)
+    return known[end : end + size] if overlap(end) >= 2 else ()
+
+
+def write(
+    engine: Engine, prompt: Sequence[int], limit: int, temperature: float, rng: Random, known: Sequence[int] = ()
+) -> Iterator[int]:
+    """Yield up to `limit` tokens. The text is the same with or without `known`, only sooner."""
+    tokens, size = list(prompt), SHORT_DRAFT
+    while len(tokens) < len(prompt) + limit:
+        draft = _continuation(tokens, known, size) if engine.forkable else ()
+        size = min(2 * size + 1, LONG_DRAFT) if draft else SHORT_DRAFT
+        for choices, drafted in zip(engine.predict([*tokens, *draft], len(draft) + 1), [*draft, None], strict=True):
+            if engine.ends(token := sample(choices, temperature, rng)):
+                return
+            tokens.append(token)
+            yield token
+            if drafted is not None and token != drafted:
+                size = SHORT_DRAFT
+                break

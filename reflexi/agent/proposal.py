@@ -1,0 +1,119 @@
+"""From a promising candidate to what the user is told: confirm it, and say truly how far it got."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from reflexi.agent import evidence
+from reflexi.agent.checks.bench import Change
+from reflexi.agent.checks.judge import Judge
+from reflexi.agent.checks.results import Call, Counts, Result
+from reflexi.agent.checks.survey import Survey
+from reflexi.agent.clock import Clock, Stopped
+from reflexi.agent.code.patch import FileChange, Patch, edits_between
+from reflexi.agent.code.source import Source
+from reflexi.agent.events import Outcome
+from reflexi.agent.search.lead import Candidate
+
+
+@dataclass(frozen=True)
+class Proposal:
+    changed: dict[str, Source]
+    origin: str
+    remaining: int
+    """How many checks in scope still fail."""
+    rounds: bool = False
+    """Whether it was built on an earlier round's edit, which a later one may have made needless."""
+    calls: Sequence[Call] = ()
+    results: dict[str, Result] | None = None
+    """What a fresh process found. None until one has run."""
+    alternatives: Sequence["Proposal"] = ()
+
+    @classmethod
+    def of(cls, survey: Survey, candidate: Candidate, remaining: int, calls: Sequence[Call] = ()) -> "Proposal":
+        changed = {**survey.changed, **{source.path: source for source in candidate.change.sources}}
+        return cls(changed, candidate.origin, remaining, bool(survey.changed), calls)
+
+    def patch(self, first: Survey) -> Patch:
+        changes = {path: FileChange(first.scope.originals[path].data, new.data) for path, new in self.changed.items()}
+        return {path: change for path, change in changes.items() if change.before != change.after}
+
+
+def _without_needless_edits(judge: Judge, first: Survey, proposal: Proposal) -> Proposal:
+    changed, originals = dict(proposal.changed), first.scope.originals
+    for path in proposal.changed:
+        edits = edits_between(originals[path], changed[path])
+        for edit in list(edits) if len(edits) + len(changed) > 2 else ():
+            if judge.clock.left > 4 + 3 * first.seconds:
+                fewer = changed | {path: originals[path].edited(*(other for other in edits if other != edit))}
+                if judge.trial(first, Change(tuple(fewer.values()))).mended >= len(first.failing) - proposal.remaining:
+                    changed = fewer
+                    edits.remove(edit)
+    return replace(proposal, changed=changed)
+
+
+def _mended(result: Result, after: dict[str, Result], first: Survey) -> bool:
+    if result.static:
+        return result.id not in after
+    if result in first.collected.errors:
+        return result.id not in after and any(name.startswith(result.id) and r.passed for name, r in after.items())
+    return result.id in after and after[result.id].passed
+
+
+def confirm(judge: Judge, first: Survey, proposal: Proposal, others: Sequence[Proposal] = ()) -> Proposal | None:
+    """The proposal with its final results, or None if it breaks something or mends nothing after all."""
+    try:
+        if proposal.rounds:
+            proposal = _without_needless_edits(judge, first, proposal)
+        results = judge.confirm(first, Change(tuple(proposal.changed.values())))
+    except Stopped:
+        return proposal
+    if results is None:
+        return None
+    unmended = sum(not _mended(result, results, first) for result in first.failing)
+    if first.failing and unmended == len(first.failing):
+        return None
+    return replace(proposal, results=results, remaining=max(unmended, proposal.remaining), alternatives=others)
+
+
+def _nothing_to_fix(first: Survey) -> list[str]:
+    ran = sum(result.passed for result in first.results.values())
+    reaching = sum(result.passed and first.involves_scope(result) for result in first.results.values())
+    static = " It has no syntax error or undefined name." * any(p.endswith(".py") for p in first.scope.inspected)
+    if not reaching:
+        return [f"No test that passes or fails reaches this code ({ran} ran): add one, or name one with --test.{static}"]
+    return [f"Nothing fails in this code: {reaching} passing {'check reaches' if reaching == 1 else 'checks reach'} it.{static}"]
+
+
+def conclude(outcome: Outcome, first: Survey | None, best: Proposal | None, clock: Clock) -> Outcome:
+    outcome.seconds = clock.elapsed
+    stop = "Interrupted" if clock.cancelled.is_set() else "Time ran out"
+    if not first:
+        outcome.notes.append(f"{stop} during the first test run: name fewer tests with --test, or raise --time-limit.")
+        return outcome
+    outcome.before, outcome.others = first.counts, first.others
+    outcome.remaining = [result.id for result in first.failing]
+    if not first.failing:
+        outcome.status, outcome.notes = "clean", _nothing_to_fix(first)
+    elif not best:
+        outcome.notes.append(f"No patch found in {outcome.tried} candidates{' before the interrupt' * clock.cancelled.is_set()}.")
+        outcome.notes.append("What would help: a smaller failing test, a hint with -m, a larger --time-limit or --model.")
+    else:
+        _describe(outcome, first, best)
+        if best.results is None:
+            outcome.notes.append(f"{stop} before this patch was confirmed in a fresh process: test it yourself.")
+    ran = len((best and best.results or first.results).keys() & set(first.collected.tests))
+    if first.only or ran < len(first.collected.tests):
+        outcome.notes.append(f"The whole suite did not fit in the time limit: the {ran} likeliest tests were run.")
+    return outcome
+
+
+def _describe(outcome: Outcome, first: Survey, best: Proposal) -> None:
+    outcome.patch, outcome.origin = best.patch(first), best.origin
+    outcome.status = "partial" if best.remaining or best.results is None else "fixed"
+    outcome.edits = " ".join(evidence.describe_edits(first.scope.originals, list(best.changed.values())))
+    outcome.alternatives = [other.patch(first) for other in best.alternatives]
+    if (after := best.results) is not None:
+        outcome.after = Counts.of(after.values())
+        outcome.remaining = [name for name, result in after.items() if result.failure and name not in first.others]
+        mended = [result for result in first.failing if _mended(result, after, first)]
+        outcome.effect = evidence.describe_effect(first, mended[0], best.calls) if mended else ""

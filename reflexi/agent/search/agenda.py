@@ -1,0 +1,65 @@
+"""Spreads the time over the suspects of the user's code, and of each better version found on the way."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from reflexi.agent.checks.survey import Survey
+from reflexi.agent.code.focus import Focus
+from reflexi.agent.locate import Suspect, locate
+from reflexi.agent.search.lead import Lead, Strategy
+
+if TYPE_CHECKING:
+    from reflexi.agent.model.engine import Engine
+
+SUSPECTS = 8
+WINDOWS = 4
+
+
+@dataclass
+class Entry:
+    weight: float
+    survey: Survey
+    suspect: Suspect
+    focus: Focus
+    lead: Lead | None = None
+
+    @property
+    def priority(self) -> float:
+        return float(self.weight / (1 + (self.lead.rounds if self.lead else 0)) ** 1.5)
+
+
+class Agenda:
+    def __init__(self, engine: Engine, strategy: Strategy, wish: str | None) -> None:
+        self._engine, self._strategy, self._wish = engine, strategy, wish
+        self._entries: list[Entry] = []
+        self.current = 1.0
+        """The priority of the lead that was last handed out."""
+
+    def add(self, survey: Survey, weight: float) -> list[Suspect]:
+        suspects = locate(survey)[:SUSPECTS]
+        for rank, suspect in enumerate(suspects):
+            share = weight * (suspect.score / suspects[0].score) ** 3 * 0.85**rank
+            lines = suspect.top_lines
+            for window in range(WINDOWS):
+                best = [line for line in lines if suspect.lines[line] >= 0.99 * suspect.lines[lines[0]]]
+                # Among equally suspect lines, centre on the thickest cluster.
+                centre = max(best[:80], key=lambda line: sum(suspect.lines[n] ** 2 for n in lines if abs(n - line) <= 12))
+                focus = Focus.around(suspect.source, suspect.unit, centre, lambda t: len(self._engine.tokenize(t)))
+                if focus:
+                    strength = (suspect.lines[centre] / max(suspect.lines.values())) ** 3
+                    self._entries.append(Entry(share * strength * 0.8**window, survey, suspect, focus))
+                lines = [line for line in lines if line != centre and not (focus and line in focus.window)]
+                if not lines:
+                    break
+        return suspects
+
+    def next(self) -> Lead | None:
+        if not self._entries:
+            return None
+        entry = max(self._entries, key=lambda entry: entry.priority)
+        self.current = entry.priority
+        if not entry.lead:
+            entry.lead = Lead(self._engine, entry.survey, entry.suspect, entry.focus, self._strategy, self._wish)
+        return entry.lead

@@ -1,0 +1,107 @@
+"""Fork search: force the unchanged code as the answer, and branch wherever the model would write something else."""
+
+from __future__ import annotations
+
+import heapq
+import math
+from collections.abc import Callable, Sequence
+from itertools import accumulate
+from typing import TYPE_CHECKING, NamedTuple
+
+from reflexi.agent.code.focus import Focus
+from reflexi.agent.code.lines import indent_steps, split_comment
+from reflexi.agent.search.guess import Guess
+from reflexi.agent.search.splice import join
+
+if TYPE_CHECKING:
+    from reflexi.agent.model.engine import Choices, Engine, Forced
+
+WIDTH = 16
+BRANCH_TOKENS = 46
+RUNNER_UP_DEPTH, RUNNER_UP_LOGPROB = 14, -4.0
+
+
+class Fork(NamedTuple):
+    cost: float
+    at: int
+    """How many of the code's tokens come before it."""
+    tokens: tuple[int, ...]
+
+
+def blend(first: Choices, second: Choices) -> dict[int, float]:
+    """The mean of two opinions. The first answer's is free of the urge to copy; the second's has seen the failure."""
+    one, two = dict(first), dict(second)
+    return {t: (one.get(t, first[-1][1] - 1) + two.get(t, second[-1][1] - 1)) / 2 for t in one.keys() | two.keys()}
+
+
+class ForkSearch:
+    def __init__(self, engine: Engine, focus: Focus, code: Sequence[int], suspicion: Callable[[int], float]) -> None:
+        self._engine, self._focus, self._code = engine, focus, code
+        self._suspicion = suspicion
+        self._step = next(iter(indent_steps(focus.lines) or indent_steps(focus.source.lines[:500])), "    ")
+        pieces = [engine.piece(token) for token in code]
+        self._text = b"".join(pieces)
+        self._offsets = [0, *accumulate(map(len, pieces))]
+        self._queue: list[Fork] = []
+        self._opened: set[tuple[int, tuple[int, ...]]] = set()
+        self._trunk = 0
+
+    def _row(self, at: int) -> int:
+        """The shown line that a fork at `at` changes. A token such as a line end with an indent belongs to the next."""
+        return self._text.count(b"\n", 0, self._offsets[at + 1])
+
+    def _allowed(self, token: int) -> bool:
+        piece = self._engine.piece(token)
+        marks = (self._focus.source.language.comment.encode(), b"``", b'"""', b"\n\n", b"/*")
+        return not self._engine.ends(token) and not any(mark in piece for mark in marks)
+
+    def plant(self, trunk: int, first: Sequence[Forced], second: Sequence[Forced]) -> None:
+        """Queue the forks off a newly read corrected answer, which starts `trunk` tokens into the cache."""
+        self._trunk, focus = trunk, self._focus
+        for at, original in enumerate(self._code):
+            index = min(self._row(at), len(focus.rows) - 1)
+            line_so_far = self._text[: self._offsets[at]].rpartition(b"\n")[2].decode(errors="replace")
+            in_comment = split_comment(line_so_far, focus.source.language.comment)[1].strip()
+            if focus.rows[index] not in focus.window or (in_comment and b"\n" not in self._engine.piece(original)):
+                continue
+            ends_line = b"\n" in self._engine.piece(original)
+            suspicion = max(self._suspicion(row) for row in focus.rows[max(0, index - ends_line) : index + 1])
+            for token, logprob in blend(first[at].choices, second[at].choices).items():
+                if token != original and self._allowed(token):
+                    heapq.heappush(self._queue, Fork(-logprob - math.log(suspicion), at, (token,)))
+
+    def favour(self, row: int) -> None:
+        """Look near a line of the file that has just given a passing patch."""
+        rows = self._focus.rows
+        near = [abs(rows[min(self._row(at), len(rows) - 1)] - row) <= 1 for at in range(len(self._code))]
+        self._queue = sorted(fork._replace(cost=fork.cost - 2 * near[fork.at]) for fork in self._queue)
+
+    @property
+    def cheapest(self) -> float:
+        return self._queue[0].cost if self._queue else math.inf
+
+    def advance(self) -> list[Guess]:
+        """Decode one more token on each of the best branches."""
+        from reflexi.agent.model.engine import Branch
+
+        batch: list[Fork] = []
+        while self._queue and len(batch) < WIDTH:
+            fork = heapq.heappop(self._queue)
+            if fork[1:] not in self._opened:
+                self._opened.add(fork[1:])
+                batch.append(fork)
+        guesses = []
+        rows = self._engine.step([Branch(self._trunk + fork.at, fork.tokens) for fork in batch])
+        for (cost, at, tokens), choices in zip(batch, rows, strict=True):
+            text = (self._text[: self._offsets[at]] + self._engine.spell(tokens)).decode(errors="replace")
+            for rank, (token, logprob) in enumerate(choices[:4]):
+                if rank and (logprob < RUNNER_UP_LOGPROB or len(tokens) > RUNNER_UP_DEPTH):
+                    break
+                piece = self._engine.piece(token).decode(errors="replace")
+                # A comment, or the end of the answer, ends the line as a line end does.
+                joined = join(self._focus.lines, text, piece if self._allowed(token) else "\n", self._step)
+                further = cost + (0.7 + choices[0][1] - logprob if rank else 0) - 0.3 * choices[0][1]
+                guesses += [Guess(further + extra, tuple(lines), "fork") for extra, lines in joined.splices]
+                if joined.going_on is not None and self._allowed(token) and len(tokens) < BRANCH_TOKENS:
+                    heapq.heappush(self._queue, Fork(further + joined.going_on, at, (*tokens, token)))
+        return guesses

@@ -1,0 +1,170 @@
+"""One place under suspicion, and the search for its correction, which can pause and resume."""
+
+from __future__ import annotations
+
+import heapq
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import count
+from random import Random
+from typing import TYPE_CHECKING
+
+from reflexi.agent import evidence
+from reflexi.agent.checks.bench import Change
+from reflexi.agent.checks.survey import Survey
+from reflexi.agent.code.focus import Focus
+from reflexi.agent.code.source import Edit
+from reflexi.agent.errors import UserError
+from reflexi.agent.locate import Suspect
+from reflexi.agent.model.trajectory import Trajectory
+from reflexi.agent.model.writing import write
+from reflexi.agent.search import rules
+from reflexi.agent.search.forks import ForkSearch
+from reflexi.agent.search.guess import Guess, Origin
+from reflexi.agent.search.rewrites import departure, rewrite
+from reflexi.agent.search.vetting import Vetter
+
+if TYPE_CHECKING:
+    from reflexi.agent.model.engine import Engine, Forced
+
+REFLECTION_TOKENS = 30
+TESTED_AHEAD = 3.0  # Testing a guess is cheaper than decoding one, so guesses this much costlier still go first.
+
+
+@dataclass(frozen=True)
+class Strategy:
+    forks: bool = True
+    reflects: bool = True
+
+
+STRATEGIES = {
+    "fork": Strategy(),
+    "fork-no-reflection": Strategy(reflects=False),
+    "rewrite": Strategy(forks=False),
+}
+
+
+def strategy_named(name: str) -> Strategy:
+    if name not in STRATEGIES:
+        raise UserError(f"There is no strategy {name}: choose from {', '.join(STRATEGIES)}.")
+    return STRATEGIES[name]
+
+
+@dataclass(frozen=True)
+class Candidate:
+    focus: Focus
+    edits: tuple[Edit, ...]
+    origin: Origin
+    cost: float = 0.0
+
+    @property
+    def change(self) -> Change:
+        return Change.of(self.focus.source, self.focus.unit, self.edits)
+
+    @property
+    def summary(self) -> str:
+        added = " ".join(line.strip() for edit in self.edits for line in edit.lines)
+        return f"{self.edits[0].start + 1}: {added or 'delete ' + self.focus.source.lines[self.edits[0].start].strip()}"
+
+
+class Lead:
+    def __init__(
+        self, engine: Engine, survey: Survey, suspect: Suspect, focus: Focus, strategy: Strategy, wish: str | None
+    ) -> None:
+        self.engine, self.survey, self.suspect, self.focus = engine, survey, suspect, focus
+        self._strategy = replace(strategy, forks=strategy.forks and engine.forkable)
+        self.trajectory = Trajectory.begin(engine, focus.source.language.name, evidence.task_text(focus, wish), focus.text)
+        self.vetter = Vetter(survey, focus)
+        self.forks = ForkSearch(engine, focus, self.trajectory.code, self._suspicion)
+        self.first_reading: list[Forced] = []
+        self.rounds = 0
+        self.forking = False
+        """Whether the cache still holds the trunk that the forks grow from."""
+        self.until = 0.0
+        self._reflected: list[int] = []
+        self._pending: list[Guess] = list(rules.deletions(focus, self._suspicion)) if strategy.forks else []
+        heapq.heapify(self._pending)
+        self._spent = {"decoding": 0.0, "testing": 0.0}
+
+    def _suspicion(self, row: int) -> float:
+        """A line that did not run is suspect if the one above did, since the missing code may belong there."""
+        lines, rows = self.suspect.lines, self.focus.rows
+        above = rows[max(0, rows.index(row) - 1)]
+        return 0.08 + max(lines.get(row, 0), 0.7 * lines.get(above, 0)) / max(lines.values())
+
+    def reflect(self, rng: Random) -> Iterator[str]:
+        """Show the model a failure, and yield its guess at the cause as it grows."""
+        engine, trajectory, unit = self.engine, self.trajectory, self.focus.unit
+        if not self.first_reading:
+            self.first_reading = engine.read(trajectory.opening + trajectory.code, len(trajectory.code))
+        failing = self.survey.failing
+        near = [result for result in failing if result.reaches(self.focus.source.path, range(unit.start, unit.stop))]
+        texts = sorted(dict.fromkeys(evidence.failure_text(self.survey, r) for r in (near or failing)[:12]), key=len)
+        facts = texts[self.rounds % len(texts)]
+        if not self._strategy.reflects:
+            self._reflected = trajectory.reflecting(facts, "")
+            return
+        self._reflected, said = trajectory.reflecting(facts), b""
+        for token in write(engine, list(self._reflected), REFLECTION_TOKENS, 0.8 * bool(self.rounds), rng):
+            if b"\n" in engine.piece(token) or (said.endswith(b".") and engine.piece(token).startswith(b" ")):
+                return
+            self._reflected.append(token)
+            said += engine.piece(token)
+            yield said.decode(errors="replace").strip()
+
+    def _vetted(self, guess: Guess) -> Candidate | None:
+        edits = self.focus.edits(guess.lines)
+        good = edits and self.vetter.is_new(edits) and self.vetter.acceptable(edits)
+        return Candidate(self.focus, edits, guess.origin, guess.cost) if good else None
+
+    def forked(self) -> Iterator[Candidate | None]:
+        """Decodes and tests by turns. Slow tests get only the best guesses, and never all the time."""
+        spent = self._spent
+        while self._pending or self.forks.cheapest < float("inf"):
+            start, best = time.monotonic(), self._pending[0].cost if self._pending else float("inf")
+            allowed = spent["testing"] < (3 if best <= self.forks.cheapest else 0.6) * spent["decoding"]
+            if self.forks.cheapest == float("inf") or (allowed and best <= self.forks.cheapest + TESTED_AHEAD):
+                yield self._vetted(heapq.heappop(self._pending))
+                spent["testing"] += time.monotonic() - start
+            else:
+                for guess in self.forks.advance():
+                    heapq.heappush(self._pending, guess)
+                spent["decoding"] += time.monotonic() - start
+                yield None
+
+    def _rewritten(self, prompt: list[int], second: list[Forced], rng: Random) -> Iterator[Candidate | None]:
+        """Rewrites of the corrected answer, and in later rounds of the first, where the old code is out of sight."""
+        engine, trajectory, focus = self.engine, self.trajectory, self.focus
+        signature = sum(len(line) + 1 for row, line in zip(focus.rows, focus.lines, strict=True)
+                        if row < max(focus.unit.body, focus.window.start))  # fmt: skip
+        start = next(at for at in count() if len(engine.spell(trajectory.code[: at + 1])) >= signature)
+        afresh = focus.whole and self.rounds % 2 == 0
+        prompt, reading = (trajectory.opening, self.first_reading) if afresh else (prompt, second)
+        for attempt in count():
+            temperature = 0.7 * bool(attempt or self.rounds > 2)
+            if not (begun := departure(reading, trajectory.code, start, temperature, rng)):
+                return
+            for lines in rewrite(engine, prompt, begun, trajectory.code, temperature, rng):
+                yield lines and self._vetted(Guess(0, tuple(lines), "rewrite")) or None
+            if time.monotonic() > self.until:
+                return
+
+    def correct(self, seconds: float, rng: Random) -> Iterator[Candidate | None]:
+        """Candidates under the latest reflection, for about `seconds`. None marks time passing with nothing to test."""
+        code = self.trajectory.code
+        self.rounds += 1
+        for edits in rules.missing_imports(self.survey, self.focus.source) if self.rounds == 1 else ():
+            yield Candidate(self.focus, edits, "rule")
+        prompt = self.trajectory.correcting(self._reflected)
+        second = self.engine.read(prompt + code, len(code))
+        self.until = time.monotonic() + seconds
+        self.forking = self._strategy.forks
+        if self.forking:
+            self.forks.plant(len(prompt), self.first_reading, second)
+            for candidate in self.forked():
+                yield candidate
+                if time.monotonic() > self.until - seconds * (0.1 if self.rounds == 1 else 0.3):
+                    break
+        self.forking = False
+        yield from self._rewritten(prompt, second, rng)

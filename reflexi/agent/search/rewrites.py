@@ -1,0 +1,47 @@
+"""Whole rewrites, for bugs that no local edit mends."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from random import Random
+from typing import TYPE_CHECKING
+
+from reflexi.agent.model.trajectory import FENCE
+from reflexi.agent.model.writing import sample, write
+
+if TYPE_CHECKING:
+    from reflexi.agent.model.engine import Engine, Forced
+
+EXTRA_TOKENS = 140
+ELISION = re.compile(r"(?im)^\s*(\.\.\.\s*$|(#|//).*(\.\.\.|rest of|unchanged|remains? the same|as before))")
+
+
+def departure(forced: Sequence[Forced], code: Sequence[int], start: int, temperature: float, rng: Random) -> list[int]:
+    """A rewrite's tokens up to its first difference from `code`. The forced reading already has those odds."""
+    for _ in range(40):
+        for at in range(start, len(code)):
+            if (token := sample(forced[at].choices, temperature, rng)) != code[at]:
+                return [*code[:at], token]
+        temperature += 0.1  # A plain copy is no rewrite.
+    return []
+
+
+def rewrite(
+    engine: Engine, prompt: Sequence[int], begun: Sequence[int], code: Sequence[int], temperature: float, rng: Random
+) -> Iterator[list[str] | None]:
+    """Yield None while writing, then the lines. A reply that is cut off or leaves code out yields no lines."""
+    text = engine.spell(begun)
+    for token in write(engine, [*prompt, *begun], len(code) + EXTRA_TOKENS - len(begun), temperature, rng, code):
+        text += engine.piece(token)
+        body, closed, _ = text.decode(errors="replace").partition("\n" + FENCE[:2])
+        if closed:
+            if len(ELISION.findall(body)) <= len(ELISION.findall(engine.spell(code).decode(errors="replace"))):
+                yield _without_docstring(body).split("\n")
+            return
+        yield None
+
+
+def _without_docstring(code: str) -> str:
+    """The function's own docstring was not shown, and stays in the file."""
+    return re.sub(r'''(?s)\A(.*?\bdef .*?:\n)\s*r?("""|\'\'\').*?\2\n''', r"\1", code, count=1)

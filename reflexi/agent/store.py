@@ -1,0 +1,121 @@
+"""Saved runs, and the only code that writes to a user's files: apply and undo."""
+
+import base64
+import hashlib
+import json
+import os
+import time
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from filelock import FileLock
+
+from reflexi.agent.code.patch import FileChange, Patch
+from reflexi.agent.errors import UserError
+from reflexi.agent.events import Outcome, Status
+from reflexi.agent.home import data_folder, replace, stage
+
+VERSION = 1
+KEPT = 50
+
+
+@dataclass
+class Run:
+    """A proposal. It holds whole files, so that the bytes written are the bytes that were tested."""
+
+    status: Status
+    edits: str
+    files: dict[str, list[str]]
+    """Each file before and after, in base64."""
+    applied: bool = False
+    name: str = field(default_factory=lambda: f"{time.time_ns()}.json")
+    version: int = VERSION
+
+    @property
+    def patch(self) -> Patch:
+        return {path: FileChange(*map(base64.b64decode, sides)) for path, sides in self.files.items()}
+
+
+class Store:
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._folder = data_folder("runs") / hashlib.sha256(os.fsencode(root)).hexdigest()[:24]
+        self._folder.mkdir(mode=0o700, exist_ok=True)
+        self._lock = FileLock(self._folder / "lock", mode=0o600)
+
+    def _write(self, run: Run) -> None:
+        replace(self._folder / run.name, json.dumps(asdict(run)).encode())
+
+    def save(self, outcome: Outcome) -> Run:
+        files = {path: [base64.b64encode(side).decode() for side in change] for path, change in outcome.patch.items()}
+        run = Run(outcome.status, outcome.edits, files)
+        with self._lock:
+            self._write(run)
+            for old in sorted(self._folder.glob("*.json"))[:-KEPT]:
+                old.unlink()
+        return run
+
+    def runs(self) -> list[Run]:
+        """Newest first."""
+        found = []
+        for path in sorted(self._folder.glob("*.json"), reverse=True):
+            try:
+                fields = json.loads(path.read_bytes())
+                if fields["version"] > VERSION:
+                    raise UserError(f"{path} was saved by a newer reflexi: upgrade to use it.")
+                found.append(Run(**fields))
+            except (ValueError, KeyError, TypeError) as error:
+                raise UserError(f"The saved run {path} is damaged: delete it.") from error
+        return found
+
+    def _move(self, wanted: Mapping[str, FileChange], since: str) -> None:
+        """Take each file from `before` to `after`. One that is there already is left, so a killed move can be finished."""
+        staged: dict[Path, Path] = {}
+        try:
+            for name, (before, after) in wanted.items():
+                path = self._root / name
+                now = path.read_bytes() if path.is_file() and not path.is_symlink() else None
+                if now not in (before, after):
+                    raise UserError(f"{name} has changed since {since}, so nothing was written.")
+                if not os.access(path, os.W_OK):
+                    raise UserError(f"{name} is read-only, so nothing was written.")
+                if now != after:
+                    staged[path] = stage(path, after)
+            for path, temporary in staged.items():
+                temporary.replace(path)
+        except OSError as error:
+            raise UserError(f"Could not write {', '.join(wanted)}: {error.strerror}.") from error
+        finally:
+            for temporary in staged.values():
+                temporary.unlink(missing_ok=True)
+
+    def _holds(self, run: Run, side: int) -> bool:
+        paths = {self._root / name: change[side] for name, change in run.patch.items()}
+        return all(path.is_file() and path.read_bytes() == data for path, data in paths.items())
+
+    def apply(self, run: Run | None = None) -> Run:
+        with self._lock:
+            if not (run := run or next(iter(self.runs()), None)):
+                raise UserError("There is no proposal for this work tree: run reflexi fix first.")
+            if self._holds(run, 1):
+                raise UserError("The latest proposal is already applied.")
+            # Recorded first: whenever a file may be new, its undo record exists.
+            was, run.applied = run.applied, True
+            self._write(run)
+            try:
+                self._move(run.patch, "the patch was made")
+            except UserError:
+                run.applied = was
+                self._write(run)
+                raise
+        return run
+
+    def undo(self) -> Run:
+        with self._lock:
+            if not (run := next((run for run in self.runs() if run.applied), None)):
+                raise UserError("There is nothing to undo in this work tree.")
+            self._move({path: FileChange(*change[::-1]) for path, change in run.patch.items()}, "the patch was applied")
+            run.applied = False
+            self._write(run)
+        return run

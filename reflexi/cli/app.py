@@ -1,0 +1,163 @@
+"""The command line. Each command imports what it needs when it runs, so that `--help` stays quick."""
+
+import os
+import sys
+import time
+from pathlib import Path
+from typing import Annotated, NoReturn
+
+import typer
+from typer import Argument, Option
+
+from reflexi import __version__
+from reflexi.agent.errors import UserError
+
+STARTED = time.monotonic()
+
+app = typer.Typer(rich_markup_mode=None, pretty_exceptions_enable=False, context_settings={"max_content_width": 110})
+model_app = typer.Typer(help="List, download and choose models.", no_args_is_help=True)
+app.add_typer(model_app, name="model")
+
+ModelOption = Annotated[
+    str | None, Option(metavar="NAME|PATH", help="A name from `model list`, a GGUF, or OWNER/REPO/FILE.gguf.")
+]
+
+
+@app.callback(invoke_without_command=True)
+def start(
+    context: typer.Context, version: Annotated[bool, Option("--version", help="Show the version.")] = False
+) -> None:
+    """Fix bugs with a model on your own machine."""
+    if version or not context.invoked_subcommand:
+        print(f"reflexi {__version__}" if version else context.get_help())
+        raise typer.Exit
+
+
+@app.command()
+def fix(
+    paths: Annotated[
+        list[str] | None, Argument(metavar="[PATH]...", help="Files, folders or tests. Default: whatever fails.")
+    ] = None,
+    test: Annotated[str | None, Option(metavar="CMD", help="The command that shows the bug.")] = None,
+    message: Annotated[str | None, Option("--message", "-m", metavar="TEXT", help="A hint for the model.")] = None,
+    apply: Annotated[bool, Option("--apply", help="Write the patch if it fixes the failures.")] = False,
+    as_json: Annotated[bool, Option("--json", help="Print one JSON object instead of a diff.")] = False,
+    model: ModelOption = None,
+    strategy: Annotated[str | None, Option(metavar="NAME", help="fork, fork-no-reflection or rewrite.")] = None,
+    time_limit: Annotated[float | None, Option(metavar="SECONDS", help="For the whole command. Default: 120.")] = None,
+    seed: Annotated[int | None, Option(metavar="N", help="For sampling. Default: 0.")] = None,
+    python: Annotated[str | None, Option(metavar="PATH", help="The interpreter that runs the tests.")] = None,
+    allow: Annotated[
+        list[str] | None, Option(metavar="WHAT", help="Let tests have network, env:NAME, read:PATH or memory:GB.")
+    ] = None,
+    no_sandbox: Annotated[bool, Option("--no-sandbox", help="Run unread code with all your rights.")] = False,
+) -> None:
+    """Find a bug that a check shows, and print a tested patch."""
+    from reflexi.cli import fix as command
+
+    flags = {"test": test, "model": model, "strategy": strategy, "time_limit": time_limit, "seed": seed}
+    limits = {"python": python, "allow": allow, "sandbox": False if no_sandbox else None}
+    raise typer.Exit(command.fix(paths or [], message, apply, as_json, STARTED, **flags, **limits))
+
+
+@app.command("apply")
+def apply_command() -> None:
+    """Write this work tree's latest proposal."""
+    from reflexi.cli.fix import apply_latest
+
+    apply_latest()
+
+
+@app.command()
+def undo() -> None:
+    """Take back the patch that was applied last."""
+    from reflexi.cli.fix import undo_latest
+
+    undo_latest()
+
+
+@model_app.command("list")
+def list_command() -> None:
+    """Show the known models. A star marks the current one."""
+    from reflexi.cli import models
+
+    models.list_models()
+
+
+@model_app.command()
+def pull(name: Annotated[str | None, Argument(help="Default: the current model.")] = None) -> None:
+    """Download and prepare a model."""
+    from reflexi.cli import models
+
+    models.pull(name)
+
+
+@model_app.command()
+def use(name: Annotated[str, Argument(help="A name, a GGUF, or OWNER/REPO/FILE.gguf.")]) -> None:
+    """Make a model the current one."""
+    from reflexi.cli import models
+
+    models.use(name)
+
+
+@app.command()
+def quantize(
+    source: Annotated[str, Argument(help="A hub id, or a folder of safetensors.")],
+    output: Annotated[Path | None, Option("--output", "-o", help="Default: NAME-TYPE.gguf, here.")] = None,
+    kind: Annotated[str, Option("--type", help="F16, Q8_0, Q6_K, Q5_K_M, Q4_K_M, Q4_0 and others.")] = "Q4_0",
+    adapter: Annotated[str | None, Option(help="A LoRA adapter to merge: a hub id or a folder.")] = None,
+    check: Annotated[bool, Option(help="Compare with the unquantised model, which needs its memory.")] = True,
+) -> None:
+    """Convert a llama, qwen2 or qwen3 checkpoint to GGUF."""
+    from reflexi.cli import models
+
+    models.quantize(source, output, kind, adapter, check)
+
+
+@app.command("eval")
+def eval_command(
+    tasks: Annotated[str, Argument(help="A task file in JSON Lines, or humanevalfix or humanevalfix-js.")],
+    output: Annotated[Path | None, Option("--output", "-o", help="Results go here; a rerun resumes from it.")] = None,
+    strategy: Annotated[list[str] | None, Option(metavar="NAME", help="Repeat it to compare at equal time.")] = None,
+    time_limit: Annotated[float, Option(metavar="SECONDS", help="For each task.")] = 60,
+    every: Annotated[int, Option(metavar="N", min=1, help="Take every Nth task.")] = 1,
+    model: ModelOption = None,
+    seed: Annotated[int, Option(metavar="N", help="For sampling.")] = 0,
+    python: Annotated[str | None, Option(metavar="PATH", help="Runs the tests. Default: reflexi's own.")] = None,
+    as_json: Annotated[bool, Option("--json", help="Print the summary as JSON.")] = False,
+) -> None:
+    """Run the agent over repair tasks, and report how it did."""
+    from reflexi.cli import evaluation
+
+    flags = {"time_limit": time_limit, "model": model, "seed": seed, "python": python}
+    evaluation.run(tasks, output, strategy or ["fork"], every, as_json, **flags)
+
+
+def _fail(message: str) -> int:
+    from reflexi.cli.terminal import say
+
+    say(f"reflexi: {message}", "red")
+    if sys.argv[1:2] == ["fix"] and "--json" in sys.argv:
+        from reflexi.agent.events import Outcome
+        from reflexi.cli.report import print_json
+
+        print_json(Outcome("error", seconds=time.monotonic() - STARTED), error=message)
+    return 2
+
+
+def main() -> NoReturn:
+    """The one place where failures become exit codes."""
+    try:
+        code = app(prog_name="reflexi", standalone_mode=False) or 0
+    except UserError as error:
+        code = _fail(str(error))
+    except OSError as error:
+        code = _fail(f"{error.strerror or error}" + f": {error.filename}" * bool(error.filename))
+    except (KeyboardInterrupt, typer.Abort):
+        code = 130
+    except typer.TyperException as error:
+        code = _fail(error.format_message())
+    sys.stdout.flush()
+    sys.stderr.flush()
+    # A model may still be loading on another thread, and would crash an orderly exit.
+    os._exit(code)

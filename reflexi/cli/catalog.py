@@ -1,0 +1,85 @@
+"""The models that reflexi knows by name, and the way from any model's name to a ready GGUF."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from reflexi.agent.errors import UserError
+from reflexi.agent.home import data_folder
+
+DEFAULT = "smollm2-1.7b"
+HUB_FILE = re.compile(r"(\w[\w.-]*/\w[\w.-]*)/(\w[\w./-]*\.gguf)")
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    repo: str = ""
+    file: str = ""
+    """The GGUF to download. Without one, the repository's checkpoint is quantised to `kind`."""
+    kind: str = "Q4_0"
+    download: str = ""
+    size: str = ""
+    note: str = ""
+
+    @property
+    def path(self) -> Path:
+        if not self.repo:
+            return Path(self.name)
+        return data_folder("models") / f"{self.name.removesuffix('.gguf').replace('/', '--')}.gguf"
+
+
+SMOL = "HuggingFaceTB/SmolLM2-{}-Instruct"
+KNOWN = [
+    Model(DEFAULT, SMOL.format("1.7B"), "", "Q4_0", "3.4 GB", "1.0 GB", "the default; every figure is measured on it"),
+    Model(
+        "qwen2.5-coder-1.5b",
+        "Qwen/Qwen2.5-Coder-1.5B-Instruct-GGUF",
+        "qwen2.5-coder-1.5b-instruct-q4_k_m.gguf",
+        *("Q4_K_M", "1.1 GB", "1.1 GB", "trained on code, and probably stronger; unmeasured"),
+    ),
+    Model(
+        "qwen3-4b",
+        "unsloth/Qwen3-4B-Instruct-2507-GGUF",
+        "Qwen3-4B-Instruct-2507-Q4_K_M.gguf",
+        *("Q4_K_M", "2.5 GB", "2.5 GB", "for eight cores or a GPU; unmeasured"),
+    ),
+    Model("smollm2-360m", SMOL.format("360M"), "", "Q8_0", "0.7 GB", "0.4 GB", "weak; for small training runs"),
+    Model("smollm2-135m", SMOL.format("135M"), "", "Q8_0", "0.3 GB", "0.1 GB", "very weak; for tests"),
+]
+
+
+def find(name: str) -> Model:
+    """A known name, a GGUF on disk, or OWNER/REPO/FILE.gguf on the hub. Never a stand-in for it."""
+    if known := next((model for model in KNOWN if model.name == name), None):
+        return known
+    path = Path(name).expanduser()
+    if path.is_file():
+        with path.open("rb") as file:
+            if file.read(4) != b"GGUF":
+                raise UserError(f"{name} is not a GGUF file: make one with reflexi quantize.")
+        return Model(str(path.resolve()))
+    # A mistyped path must not turn into a download.
+    if (match := HUB_FILE.fullmatch(name)) and ".." not in name and not Path(path.parts[0]).exists():
+        return Model(name, match[1], match[2])
+    raise UserError(f"There is no model {name}: give a name from reflexi model list, a GGUF, or OWNER/REPO/FILE.gguf.")
+
+
+def prepare(model: Model, report: Callable[[str], None]) -> Path:
+    """Download or build the model, unless it is ready. This is the only time that the network is used."""
+    if model.path.exists():
+        return model.path
+    import shutil
+
+    from filelock import FileLock
+
+    from reflexi.quantize import hub, pipeline
+
+    if model.file:
+        return hub.download(model.repo, model.file, model.path)
+    with FileLock(f"{model.path}.lock"):
+        if not model.path.exists():
+            pipeline.build(model.repo, model.path, model.kind, report, check=False)
+            shutil.rmtree(hub.downloads(model.repo))
+    return model.path

@@ -1,0 +1,114 @@
+"""Reads tasks from reflexi's own task files, and from public datasets in their publishers' columns."""
+
+import ast
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from reflexi.agent.errors import UserError
+from reflexi.train.tasks import VERSION, Task, checked, rows
+
+Row = dict[str, Any]
+HUB = {"humanevalfix": ("bigcode/humanevalpack", "python"), "humanevalfix-js": ("bigcode/humanevalpack", "js")}
+
+HIDDEN_CASES = """\
+import math
+
+from solution import {name} as function
+
+
+def same(got, expected):
+    if isinstance(expected, float) and isinstance(got, (int, float)):
+        return math.isclose(got, expected, abs_tol=1e-6)
+    return got == expected
+
+
+def test_hidden_cases():
+    for arguments, expected in [{cases}]:
+        assert same(function(*arguments), expected)
+"""
+
+
+def _python_check(row: Row, buggy: str, fixed: str | None) -> Task:
+    """The task's `check` stays in one piece, as one pytest test."""
+    name, lines = row["entry_point"], row["test"].split("\n")
+    calls = [node for node in ast.parse(row["test"]).body if re.match(r"check\(", lines[node.lineno - 1])]
+    check = "\n".join(lines[: calls[0].lineno - 1] if calls else lines).strip("\n")
+    # Checks also call the task's helper functions, and rely on its imports.
+    test = f"from solution import *\n\n\n{check}\n\n\ndef test_{name}():\n    check({name})\n"
+    cases = ", ".join(f"({arguments}, {expected})" for arguments, expected in _cases(row))
+    hidden = {"test_hidden.py": HIDDEN_CASES.format(name=name, cases=cases)} if cases else {}
+    files = {"solution.py": buggy, "test_solution.py": test}
+    return Task(row["task_id"], "solution.py", files, hidden=hidden, function=name, reference=fixed)
+
+
+def _cases(row: Row) -> list[list[str]]:
+    cases = row.get("hidden") or []
+    return list(ast.literal_eval(cases) if isinstance(cases, str) else cases)
+
+
+def _javascript_check(row: Row) -> Task:
+    """`console.assert` only prints, so the test gets node's own assert in its place."""
+    code = row["prompt"] + row["buggy_solution"]
+    names = ", ".join(dict.fromkeys(re.findall(r"^(?:const|function|var|let) (\w+)", code, re.M)))
+    checks = row["test"].replace("console.assert(", "assert(")
+    test = f"const assert = require('node:assert')\nconst {{ {names} }} = require('./solution')\n\n{checks}"
+    files = {"solution.js": f"{code.rstrip()}\n\nmodule.exports = {{ {names} }}\n", "solution.test.js": test}
+    return Task(row["task_id"], "solution.js", files, test="node solution.test.js", function=row["entry_point"])
+
+
+def _refactory(row: Row, folder: Path) -> Task:
+    """A student's program under its assignment's text. The questions lie in a file beside the programs."""
+    questions = (question for _, question in rows(folder / "refactory-questions.jsonl"))
+    question = next(question for question in questions if question["question"] == row["question"])
+    cases = question["tests"]
+    tests = [
+        f"def test_{number}():\n    assert {case['input'].strip()} == {case['output'].strip()}\n"
+        for number, case in enumerate(ast.literal_eval(cases) if isinstance(cases, str) else cases, 1)
+    ]
+    test = "\n\n".join([f"{question['global_code']}\nfrom solution import *\n", *tests])
+    description = "".join(f"# {line}".rstrip() + "\n" for line in question["description"].strip().splitlines())
+    code = "\n".join(filter(None, [description, question["global_code"].strip(), row["code"]]))
+    return Task(row["id"], "solution.py", {"solution.py": code, "test_solution.py": test}, group=str(row["question"]))
+
+
+def _task(row: Row, folder: Path) -> Task:
+    if "files" in row:
+        if row.pop("version", VERSION) > VERSION:
+            raise UserError("This task file was made by a newer reflexi: upgrade to use it.")
+        task = Task(**row)
+        return replace(task, project=task.project and str(folder / task.project))
+    if "question" in row and "code" in row:
+        return _refactory(row, folder)
+    if "buggy" in row:
+        return _python_check(row, row["buggy"], row.get("fixed"))
+    language = row["task_id"].partition("/")[0]
+    if language == "JavaScript":
+        return _javascript_check(row)
+    if language != "Python":
+        raise UserError(f"HumanEvalPack's {language} tasks are not supported, only Python and JavaScript.")
+    return _python_check(row, row["prompt"] + row["buggy_solution"], row["prompt"] + row["canonical_solution"])
+
+
+def _from_hub(repo: str, subset: str) -> list[Row]:
+    try:
+        import datasets
+    except ImportError as error:
+        raise UserError("Datasets by name need the datasets library: pip install datasets.") from error
+    try:
+        return list(datasets.load_dataset(repo, subset, split="test"))
+    except Exception as error:  # It passes on whatever its HTTP and file libraries raise.
+        raise UserError(f"Could not load {repo} from the hub ({str(error).strip()[:200]}).") from error
+
+
+def load(source: str) -> list[Task]:
+    path, tasks = Path(source), []
+    if not path.is_file() and source not in HUB:
+        raise UserError(f"{source} is neither a task file nor one of {', '.join(HUB)}.")
+    for number, row in rows(path) if path.is_file() else enumerate(_from_hub(*HUB[source]), 1):
+        try:
+            tasks.append(_task(row, path.resolve().parent))
+        except (KeyError, TypeError, ValueError, SyntaxError, AttributeError, StopIteration) as error:
+            raise UserError(f"Row {number} of {source} is not a task that reflexi knows ({error!r}).") from error
+    return checked(tasks)
