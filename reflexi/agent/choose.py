@@ -2,7 +2,6 @@
 
 import ast
 import os
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -15,6 +14,7 @@ from reflexi.agent.checks.results import Call
 from reflexi.agent.code.lines import LEXEME, WORD, indent, statement_end
 from reflexi.agent.code.names import ASSIGNMENT
 from reflexi.agent.code.source import Edit
+from reflexi.agent.code.spacing import SPACED_LEXEME
 from reflexi.agent.model.trajectory import FENCE
 from reflexi.agent.search.lead import Candidate, Lead
 
@@ -22,7 +22,6 @@ FINALISTS = 6
 SHRINK_TRIALS = 12
 TOKENS_PAST_EDIT = 12
 INPUTS = 60
-LEXEME_WITH_SPACE = re.compile(rf"\s*(?:{LEXEME.pattern})")
 
 
 @dataclass
@@ -34,13 +33,13 @@ class Finalist:
 
 
 def size(candidate: Candidate) -> int:
-    """Lexemes added or removed."""
+    """Lexemes added or removed, and a little more for each whole line."""
     total = 0
     for edit in candidate.edits:
         old = candidate.focus.source.lines[edit.start : edit.stop]
         was, now = (LEXEME.findall("\n".join(side)) for side in (old, edit.lines))
         kept = sum(block.size for block in SequenceMatcher(None, was, now, autojunk=False).get_matching_blocks())
-        total += max(1, len(was) + len(now) - 2 * kept)
+        total += max(1, len(was) + len(now) - 2 * kept) + 2 * abs(len(edit.lines) - len(old))
     return total
 
 
@@ -54,8 +53,11 @@ def _smaller(candidate: Candidate) -> Iterator[tuple[Edit, ...]]:
         for row in range(len(edit.lines)) if len(edit.lines) > max(1, len(old)) else ():
             lines = edit.lines[:row] + edit.lines[statement_end(edit.lines, row) :]
             yield (*before, replace(edit, lines=lines), *after)
+            if block := edit.lines[row + 1 : statement_end(edit.lines, row)]:
+                freed = tuple(indent(edit.lines[row]) + line.removeprefix(indent(block[0])) for line in block)
+                yield (*before, replace(edit, lines=lines[:row] + freed + lines[row:]), *after)
         if len(old) == len(edit.lines) == 1:
-            was, now = ([indent(line), *LEXEME_WITH_SPACE.findall(line.lstrip())] for line in (old[0], edit.lines[0]))
+            was, now = ([match[0] for match in SPACED_LEXEME.finditer(line)] for line in (old[0], edit.lines[0]))
             steps = [s for s in SequenceMatcher(None, was, now, autojunk=False).get_opcodes() if s[0] != "equal"]
             for _, a, b, c, d in steps if len(steps) > 1 else ():
                 yield (*before, replace(edit, lines=("".join(now[:c] + was[a:b] + now[d:]),)), *after)
@@ -92,7 +94,7 @@ def naturalness(lead: Lead, candidate: Candidate) -> float:
     head = len(os.path.commonprefix([old, new]))  # type: ignore[list-item]
     tail = len(os.path.commonprefix([old[head:][::-1], new[head:][::-1]]))  # type: ignore[list-item]
     # Far from the edit, the two are equally likely.
-    cut = max(0, tail - TOKENS_PAST_EDIT)
+    cut = max(min(tail, 1), tail - TOKENS_PAST_EDIT)
     reading = engine.read(trajectory.opening + new[: len(new) - cut], len(new) - cut - head)
     return sum(step.logprob for step in reading) - sum(s.logprob for s in lead.first_reading[head : len(old) - cut])
 
@@ -169,7 +171,7 @@ def choose(judge: Judge, lead: Lead, passing: Sequence[Candidate], rng: Random) 
     for finalist in finalists:
         _observe(judge, lead, finalist)
         if len(finalists) > 1:
-            finalist.score += naturalness(lead, finalist.candidate) - 0.25 * size(finalist.candidate)
+            finalist.score += 0.5 * naturalness(lead, finalist.candidate) - 0.5 * size(finalist.candidate)
     if len(finalists) > 1:
         _vote(judge, lead, finalists, rng)
     distinct: dict[object, Finalist] = {}

@@ -8,6 +8,7 @@ from functools import cached_property
 
 from reflexi.agent.code.lines import LEXEME, indent, openers, split_comment
 from reflexi.agent.code.source import Edit, Source
+from reflexi.agent.code.spacing import respace
 from reflexi.agent.code.syntax import Unit
 
 CODE_TOKENS = 400
@@ -95,6 +96,8 @@ class Focus:
 
     def _replacement(self, rows: list[int], added: list[str]) -> list[Edit]:
         lines, marker, added = self.source.lines, self.source.language.comment, list(added)
+        if len(rows) == len(added):
+            added = [respace(self._code(lines[row]), line) for row, line in zip(rows, added, strict=True)]
         plain, orphans = list(added), {}
         for row in rows:
             code, trail = split_comment(lines[row], marker)

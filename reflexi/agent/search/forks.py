@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from reflexi.agent.code.focus import Focus
 from reflexi.agent.code.lines import indent_steps, split_comment
 from reflexi.agent.search.guess import Guess
-from reflexi.agent.search.splice import join
+from reflexi.agent.search.splice import Joined, join
 
 if TYPE_CHECKING:
     from reflexi.agent.model.engine import Choices, Engine, Forced
@@ -66,6 +66,8 @@ class ForkSearch:
                 continue
             ends_line = b"\n" in self._engine.piece(original)
             suspicion = max(self._suspicion(row) for row in focus.rows[max(0, index - ends_line) : index + 1])
+            # A new signature is rarely the fix, and costs a fresh import to test.
+            suspicion *= 0.1 if focus.rows[index] < focus.unit.body else 1
             for token, logprob in blend(first[at].choices, second[at].choices).items():
                 if token != original and self._allowed(token):
                     heapq.heappush(self._queue, Fork(-logprob - math.log(suspicion), at, (token,)))
@@ -79,6 +81,10 @@ class ForkSearch:
     @property
     def cheapest(self) -> float:
         return self._queue[0].cost if self._queue else math.inf
+
+    @staticmethod
+    def _guesses(cost: float, joined: Joined) -> list[Guess]:
+        return [Guess(cost + extra, tuple(lines), "fork") for extra, lines in joined.splices]
 
     def advance(self) -> list[Guess]:
         """Decode one more token on each of the best branches."""
@@ -94,14 +100,17 @@ class ForkSearch:
         rows = self._engine.step([Branch(self._trunk + fork.at, fork.tokens) for fork in batch])
         for (cost, at, tokens), choices in zip(batch, rows, strict=True):
             text = (self._text[: self._offsets[at]] + self._engine.spell(tokens)).decode(errors="replace")
+            if len(tokens) == 1 and "\n" in text[len(text) - len(self._engine.piece(tokens[0])) :]:
+                guesses += self._guesses(cost, join(self._focus.lines, text.rstrip(), "\n", self._step))
             for rank, (token, logprob) in enumerate(choices[:4]):
                 if rank and (logprob < RUNNER_UP_LOGPROB or len(tokens) > RUNNER_UP_DEPTH):
                     break
                 piece = self._engine.piece(token).decode(errors="replace")
-                # A comment, or the end of the answer, ends the line as a line end does.
-                joined = join(self._focus.lines, text, piece if self._allowed(token) else "\n", self._step)
+                # Some vocabularies have tokens such as ")\n". A comment, or the answer's end, also ends a line.
+                ending = piece.partition("\n")[0] if "\n" in piece else None if self._allowed(token) else ""
+                joined = join(self._focus.lines, text + (ending or ""), piece if ending is None else "\n", self._step)
                 further = cost + (0.7 + choices[0][1] - logprob if rank else 0) - 0.3 * choices[0][1]
-                guesses += [Guess(further + extra, tuple(lines), "fork") for extra, lines in joined.splices]
+                guesses += self._guesses(further, joined)
                 if joined.going_on is not None and self._allowed(token) and len(tokens) < BRANCH_TOKENS:
                     heapq.heappush(self._queue, Fork(further + joined.going_on, at, (*tokens, token)))
         return guesses

@@ -17,7 +17,7 @@ ESCAPES = re.compile(
 DEFINITION = re.compile(r"\b(?:def|class|function|fn|func)\s+(\w+)")
 LITERAL = re.compile(r"""['"].{2,}['"]|\d{2,}(\.\d+)?|[3-9]""")
 RETURNS_LITERAL = re.compile(r"""\s*return +([-\d\s.,()\[\]{}:]|'[^']*'|"[^"]*")+;?""")
-ODD = re.compile(r"[-+*/%] *\+ *[\w(]|[-+] +- +[\w(]|[*/%] +- +[\w(]|\bnot +not\b|[\w)\]] *[-+] 0(?![\w.])|[\w)\]] *\* 1(?![\w.])")
+ODD = re.compile(r"[-+*/%] *\+ *[\w(]|[-+] +- +[\w(]|[*/%] +- +[\w(]|\bnot +not\b|[\w)\]] *[-+] 0(\.0)?(?![\w.])|[\w)\]] *\* 1(\.0)?(?![\w.])")
 
 
 def _literals(text: str) -> set[str]:

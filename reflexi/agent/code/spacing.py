@@ -1,0 +1,29 @@
+"""Gives a changed line the spacing of the line that it replaces."""
+
+import re
+from difflib import SequenceMatcher
+
+from reflexi.agent.code.lines import LEXEME, indent
+
+SPACED_LEXEME = re.compile(rf"(\s*)({LEXEME.pattern})")
+OPERATOR = re.compile(r"[-+*/%<>]|[-+*/%<>=!]=+|\*\*|//|&&|\|\|")
+KEYWORDS = {"return", "in", "and", "or", "not", "if", "else", "elif", "while", "yield", "import", "lambda", "case"}
+
+
+def respace(old: str, new: str) -> str:
+    """Unchanged stretches keep their spaces, and an operator at a seam gets the same on both sides."""
+    was, now = SPACED_LEXEME.findall(old), SPACED_LEXEME.findall(new)
+    gaps, lexemes = [gap[:1] for gap, _ in now], [lexeme for _, lexeme in now]
+    kept = set()
+    for a, b, size in SequenceMatcher(None, [lexeme for _, lexeme in was], lexemes, False).get_matching_blocks():
+        for offset in range(1, size):
+            gaps[b + offset] = was[a + offset][0]
+            kept.add(b + offset)
+    for index in range(1, len(lexemes) - 1):
+        before = lexemes[index - 1]
+        binary = OPERATOR.fullmatch(lexemes[index]) and re.search(r"[\w)\]'\"]$", before) and before not in KEYWORDS
+        generic = lexemes[index] in "<>" and not gaps[index] and before[:1].isupper()
+        if binary and not generic and not {index, index + 1} <= kept and re.match(r"[-\w(\['\"]", lexemes[index + 1]):
+            side = next((gaps[side] for side in (index, index + 1) if side in kept), gaps[index] or gaps[index + 1])
+            gaps[index] = gaps[index + 1] = side
+    return indent(new) + "".join(map(str.__add__, ["", *gaps[1:]], lexemes))
