@@ -27,6 +27,8 @@ INPUTS = 60
 @dataclass
 class Finalist:
     candidate: Candidate
+    stranded: int = 0
+    """Lines that ran before, or were added, and that no test reaches now: a sign of a fix that dodges the bug."""
     score: float = 0.0
     calls: Sequence[Call] = ()
     answers: Sequence[str] = ()
@@ -130,8 +132,9 @@ def _inputs(calls: Sequence[Call], rng: Random) -> list[list[str]]:
     ]
 
 
-def _observe(judge: Judge, lead: Lead, finalist: Finalist) -> None:
-    """Trace a finalist. Lines that ran before and no longer do are a sign of a fix that only dodges the bug."""
+def observe(judge: Judge, lead: Lead, candidate: Candidate) -> Finalist:
+    """Trace a passing candidate under the tests that reach it."""
+    finalist = Finalist(candidate)
     survey, change, source, unit = lead.survey, finalist.candidate.change, lead.focus.source, lead.focus.unit
     span = range(unit.start, unit.stop)
     before = [r for r in survey.results.values() if r.id in survey.collected.tests and r.lines and r.reaches(source.path, span)]
@@ -143,7 +146,9 @@ def _observe(judge: Judge, lead: Lead, finalist: Finalist) -> None:
         ran = {source.lines[line].strip() for result in before for line in result.lines.get(source.path, ()) if line in span}
         ran |= {line.strip() for edit in finalist.candidate.edits for line in edit.lines if not line.endswith(":")}
         runs = {new[line].strip() for result in after for line in result.lines.get(source.path, ()) if line < len(new)}
-        finalist.score -= 2 * min(3, len((ran - runs) & {line.strip() for line in new[unit.start : unit.stop + 8]}))
+        present = new[unit.start : unit.stop + len(new) - len(source.lines)]
+        finalist.stranded = len((ran - runs) & {line.strip() for line in present})
+    return finalist
 
 
 def _vote(judge: Judge, lead: Lead, finalists: list[Finalist], rng: Random) -> None:
@@ -167,12 +172,12 @@ def choose(judge: Judge, lead: Lead, passing: Sequence[Candidate], rng: Random) 
     short_list = sorted(passing, key=lambda candidate: candidate.cost + 0.2 * size(candidate))[:FINALISTS]
     shrunk = {smaller.edits: smaller for smaller in (shrink(judge, lead, candidate) for candidate in short_list)}
     # From the bottom up, so that each reading finds the start of the one before it in the cache.
-    finalists = [Finalist(c) for c in sorted(shrunk.values(), key=lambda candidate: -candidate.edits[0].start)]
-    for finalist in finalists:
-        _observe(judge, lead, finalist)
-        if len(finalists) > 1:
-            finalist.score += 0.5 * naturalness(lead, finalist.candidate) - 0.5 * size(finalist.candidate)
+    ordered = sorted(shrunk.values(), key=lambda candidate: -candidate.edits[0].start)
+    finalists = [observe(judge, lead, candidate) for candidate in ordered]
     if len(finalists) > 1:
+        for finalist in finalists:
+            likelihood = naturalness(lead, finalist.candidate)
+            finalist.score = (likelihood - size(finalist.candidate)) / 2 - 2 * min(finalist.stranded, 5)
         _vote(judge, lead, finalists, rng)
     distinct: dict[object, Finalist] = {}
     for finalist in sorted(finalists, key=lambda finalist: -finalist.score):

@@ -85,6 +85,15 @@ def failure_text(survey: Survey, result: Result, *, for_model: bool = True) -> s
     return "\n".join(lines)
 
 
+def _heading(source: Source) -> str:
+    """The docstring or comment at the top of a file, unless it is a licence."""
+    text, marker = "\n".join(source.lines[:40]), re.escape(source.language.comment)
+    docstring = re.match(rf"(?s)(?:\s*{marker}[^\n]*)*\s*r?(\"{{3}}|'{{3}})(.*?)\1", text)
+    comments = re.match(rf"(?:\s*{marker}[^\n]*)*", text)
+    heading = docstring[2] if docstring else re.sub(rf"(?m)^\s*{marker}(!.*|.*coding[:=].*|\W*)", "", comments[0] if comments else "")
+    return "" if re.search(r"(?i)copyright|licen[sc]e", heading) else heading.strip()
+
+
 def task_text(focus: Focus, wish: str | None) -> str:
     """What the code is meant to do, and the definitions that it leans on."""
     source, unit = focus.source, focus.unit
@@ -92,7 +101,8 @@ def task_text(focus: Focus, wish: str | None) -> str:
     purpose = _short(re.sub(r"\n\s*\n\s*", "\n", unit.doc), DOC_CHARACTERS)
     text = f"Write {language} code for this specification:\n{purpose}"
     if not purpose:
-        text = f"Write {f'the function {unit.title}' if unit.names else 'the code'} in {source.path}."
+        subject = f"the function {unit.title}" if unit.names else "the code"
+        text = f"Write {subject} in {source.path}.\n{_short(_heading(source), DOC_CHARACTERS // 2)}".strip()
     used = words(focus.lines)
     known = imports_of(source, used)
     for name, span in defined_names(source).items():

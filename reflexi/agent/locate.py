@@ -64,9 +64,9 @@ def _named(survey: Survey, result: Result) -> set[str]:
     return words([*lines, test, result.failure.message if result.failure else ""])
 
 
-def _add_commands(survey: Survey, scores: Scores) -> None:
+def _add_unwatched(survey: Survey, scores: Scores) -> None:
     """With no coverage, every line is a little suspect, and more so in functions that the failure names or calls."""
-    for result in (result for result in survey.failing if result.id in survey.collected.commands):
+    for result in (result for result in survey.failing if result.opaque):
         named, scope = _named(survey, result), survey.scope
         framed = [frame.path for frame in result.frames if scope.editable(frame.path)]
         sources = list(filter(None, map(survey.source, dict.fromkeys([*framed, *scope.sources[:200]]))))
@@ -115,7 +115,7 @@ def _add_history(survey: Survey, scores: Scores, paths: list[str]) -> None:
 
 def locate(survey: Survey) -> list[Suspect]:
     scores: Scores = defaultdict(lambda: defaultdict(float))
-    for add in _add_coverage, _add_commands, _add_frames, _add_definitions:
+    for add in _add_coverage, _add_unwatched, _add_frames, _add_definitions:
         add(survey, scores)
     paths = [path for path in scores if scores[path] and survey.scope.editable(path)]
     paths = sorted(paths, key=lambda path: -max(scores[path].values()))[:FILES]

@@ -8,7 +8,7 @@ from reflexi.agent import evidence
 from reflexi.agent.checks.bench import Bench
 from reflexi.agent.checks.judge import Judge, Verdict
 from reflexi.agent.checks.survey import Survey
-from reflexi.agent.choose import choose
+from reflexi.agent.choose import Finalist, choose, observe, size
 from reflexi.agent.clock import Stopped
 from reflexi.agent.events import Checked, Event, Outcome, Reflected, Suspected, Tried, Working
 from reflexi.agent.model.loader import Loader
@@ -18,7 +18,7 @@ from reflexi.agent.search.lead import Candidate, Lead, Strategy
 
 FIRST_TURN, TURN_GROWTH = 6.0, 1.5
 LOOK_FURTHER = 1.2
-CHOOSING = 3.0
+CHOOSING = 2.0
 
 Helpful = list[tuple[Candidate, Verdict]]
 
@@ -52,7 +52,7 @@ class Repair:
 
     def _search(self, first: Survey) -> Iterator[Event]:
         clock = self._clock
-        confirming = min(clock.limit / 3, 2 + 1.2 * first.seconds)
+        confirming = min(clock.limit / 3, 1 + 1.5 * first.seconds)
         yield Working("Loading the model")
         engine = self._loader.engine(clock)
         self._tokens_at_start = engine.usage.tokens
@@ -87,13 +87,20 @@ class Repair:
                 if verdict.helps:
                     helpful.append((candidate, verdict))
                     self._keep(first, lead, candidate, verdict)
-                if verdict.kind == "passes" and enough == float("inf"):
-                    lead.forks.favour(candidate.edits[0].start)
-                    enough = time.monotonic() + (LOOK_FURTHER + self._clock.elapsed / 10) * lead.forking
-                    lead.until = max(lead.until, enough + FIRST_TURN)
+                if verdict.kind == "passes":
+                    enough = min(enough, self._look_further(lead, candidate, first_pass=enough == float("inf")))
                 yield Tried(self._outcome.tried, candidate.summary, verdict.kind, self._outcome.tokens)
             if time.monotonic() >= enough:
                 return
+
+    def _look_further(self, lead: Lead, candidate: Candidate, first_pass: bool) -> float:
+        """When to stop after a pass: soon, unless the patch leaves code that no longer runs."""
+        doubtful = observe(self._judge, lead, candidate).stranded > 1
+        seconds = FIRST_TURN if doubtful else (LOOK_FURTHER + self._clock.elapsed / 10) * lead.forking
+        if first_pass:
+            lead.forks.favour(candidate.edits[0].start)
+            lead.until = max(lead.until, time.monotonic() + seconds + FIRST_TURN)
+        return time.monotonic() + seconds
 
     def _keep(self, first: Survey, lead: Lead, candidate: Candidate, verdict: Verdict) -> None:
         """Remember the best so far, in case the run is stopped."""
@@ -105,7 +112,10 @@ class Repair:
         """Finish with the best passing candidate, or make the most helpful one the next round's answer."""
         if passing := [candidate for candidate, verdict in helpful if verdict.kind == "passes"]:
             yield Working("Choosing among the patches that pass")
-            finalists = choose(self._judge, lead, passing, self._rng)
+            try:
+                finalists = choose(self._judge, lead, passing, self._rng)
+            except Stopped:
+                finalists = [Finalist(min(passing, key=size))]
             proposals = [Proposal.of(lead.survey, finalist.candidate, 0, finalist.calls) for finalist in finalists]
         else:
             candidate, verdict = max(helpful, key=lambda pair: (pair[1].mended, pair[1].progress, -pair[0].cost))

@@ -32,7 +32,7 @@ class Change:
 
     def reaching(self, survey: Survey, results: Sequence[Result]) -> list[Result]:
         """The results that this could affect. Code that runs at import could affect any."""
-        if not self.unit or survey.collected.commands:
+        if not self.unit:
             return list(results)
         path = self.sources[0].path
         if not survey.imported.get(path, frozenset()).isdisjoint(range(self.unit.body, self.unit.stop)):
@@ -116,7 +116,9 @@ class Bench:
     def run(self, survey: Survey, change: Change, plan: Sequence[Planned], detail: bool = False) -> list[Result]:
         if not plan:
             return []
-        swap = self._swap(survey, change)
+        # Another process would import the file, and never see a swap.
+        watched = not any(survey.results[step.id].opaque for step in plan)
+        swap = watched and self._swap(survey, change)
         if swap and (results := self.warm(survey).run(plan, swap=swap, detail=detail)) is not None:
             return results
         runner, collected = self.cold(survey, change, [step.id for step in plan])

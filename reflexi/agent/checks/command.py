@@ -69,20 +69,20 @@ class Command:
         self.sandbox.send(op="command", command=command, limit=plan[0].limit)
         reply = self.sandbox.receive(plan[0].limit + PATIENCE)
         if reply is None or reply["timeout"]:
-            return [Result(self._command, "failed", Failure("timeout"), plan[0].limit, progress=-(10**9))]
+            return [Result(self._command, "failed", Failure("timeout"), plan[0].limit, -(10**9), opaque=True)]
         output = ESCAPE.sub("", reply["output"])
         if detail and reply["code"] in (126, 127):
             cause = output.strip().rpartition("\n")[2]
             raise UserError(f"The test command did not start in the sandbox ({cause}): fix it, or --allow read:PATH.")
         passes = len(PASSED.findall(output))
         if not reply["code"]:
-            return [Result(self._command, "passed", None, reply["seconds"], passes * 10**6)]
+            return [Result(self._command, "passed", None, reply["seconds"], passes * 10**6, opaque=True)]
         frames = self._frames(output)
         # More tests passed, or as many with the first failure further down its file.
         checks = [frame.line for frame in frames if TEST_FILE.search(frame.path)]
         progress = passes * 10**6 + (checks[-1] if checks else 0) - 10**4 * len(FAILED.findall(output))
         failure = Failure("command", output.replace(f"{self.sandbox.view}/", ""), tuple(frames))
-        return [Result(self._command, "failed", failure, reply["seconds"], progress)]
+        return [Result(self._command, "failed", failure, reply["seconds"], progress, opaque=True)]
 
     def probe(self, swap: Message | None, path: str, name: str, inputs: Sequence[Sequence[str]]) -> list[str]:
         return []

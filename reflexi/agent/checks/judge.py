@@ -167,7 +167,7 @@ class Judge:
             hung = {name for name, old in first.results.items() if name in first.others and old.kind == "timeout"}
             order = [name for name in collected.tests if name not in hung]
             plan = [Planned(name, limit) for name in (order if fits else sorted(order, key=can_wait))]
-            ran = runner.run(plan, once=True, budget=self.clock.left - 1.5) or []
+            ran = runner.run(plan, once=True, budget=self.clock.left - 0.5) or []
             for result in (result for result in ran if not result.passed and result.id not in first.others):
                 old = first.results.get(result.id)
                 in_doubt = old.passed if old else result.failure and not result.id.startswith(lost)

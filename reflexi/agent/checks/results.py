@@ -54,6 +54,8 @@ class Result:
     earlier: Lines = field(default_factory=dict)
     calls: tuple[Call, ...] = ()
     denied: tuple[str, ...] = ()
+    opaque: bool = False
+    """Whether it ran code in another process, where nothing could be watched."""
 
     @classmethod
     def from_message(cls, message: Mapping[str, Any]) -> "Result":
@@ -89,7 +91,7 @@ class Result:
 
     def reaches(self, path: str, span: range) -> bool:
         framed = any(frame.path == path and frame.line in span for frame in self.frames)
-        return framed or any(line in span for line in self.lines.get(path, ()))
+        return self.opaque or framed or any(line in span for line in self.lines.get(path, ()))
 
 
 class Counts(NamedTuple):

@@ -66,7 +66,7 @@ class Survey:
 
     def involves_scope(self, result: Result) -> bool:
         editable = self.scope.editable
-        if result.static or result.id in self.collected.commands:
+        if result.static or result.opaque:
             return True
         if any(map(editable, [*result.lines, *(frame.path for frame in result.frames)])):
             return True

@@ -41,6 +41,7 @@ FUNCTIONS = {"function_definition", "function_declaration", "generator_function_
 FUNCTIONS |= {"arrow_function", "function_expression", "function_item", "method_declaration"}
 JUMPS = {"return_statement", "raise_statement", "throw_statement", "break_statement", "continue_statement"}
 JUMPS |= {"return_expression", "break_expression", "continue_expression"}
+LOOPS = {"for_statement", "for_in_statement", "while_statement", "for_expression", "while_expression"}
 BLOCKS = {"block", "statement_block", "statement_list"}
 CONSTANTS = {"true", "false", "none", "null", "integer", "number", "string", "boolean_literal"}
 
@@ -179,6 +180,8 @@ def dead_code(root: Node) -> int:
         node = pending.pop()
         children = _code(node)
         pending += children
+        if node.type in LOOPS and (body := node.child_by_field_name("body")):
+            count += _leaves(body) and not re.search(r"\bcontinue\b", _text(body))  # It cannot go round again.
         if node.type in BLOCKS:
             count += any(map(_leaves, children[:-1]))
             count += sum(_text(a) == _text(b) and a.type == "if_statement" for a, b in pairwise(children))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import linecache
 import os
 import re
+import shutil
 import sys
 import threading
 from types import FrameType
@@ -28,6 +29,13 @@ class Watcher:
         """Withheld environment variables that the project's code asked for."""
         self._watch_environment(set(settings["withheld"]))
         self._reset(False)
+        sys.addaudithook(self._on_audit)
+
+    def _on_audit(self, event: str, args: tuple[Any, ...]) -> None:
+        if event in ("subprocess.Popen", "os.system") and self.detail:
+            command = args[1 if event == "subprocess.Popen" else 0]
+            program = shutil.which(str(command[0])) if isinstance(command, (list, tuple)) else None
+            self._opaque |= bool(re.search(r"python|\.py\b", str(command))) or (program or "").startswith(sys.prefix)
 
     def _watch_environment(self, withheld: set[str]) -> None:
         environ = type(os.environ)
@@ -55,7 +63,7 @@ class Watcher:
 
     def _reset(self, detail: bool) -> None:
         self.detail, self.progress = detail, 0
-        self._events = 0
+        self._events, self._opaque = 0, False
         self._now: set[tuple[str, int]] = set()
         self._previous: set[tuple[str, int]] = set()
         self._earlier: set[tuple[str, int]] = set()
@@ -131,5 +139,5 @@ class Watcher:
         if not self.detail:
             return {"progress": self.progress}
         last, earlier = (self._now, self._earlier | self._previous) if self._now else (self._previous, self._earlier)
-        report = {"progress": self.progress, "calls": self._calls}
+        report = {"progress": self.progress, "calls": self._calls, "opaque": self._opaque}
         return {**report, "last": self._by_file(last), "earlier": self._by_file(earlier)}

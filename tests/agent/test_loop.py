@@ -1,0 +1,51 @@
+"""The loop's statuses and rounds, with a real model."""
+
+from tests.samples import BUGGY, CALC, FIXED, TEST
+
+PRODUCT = '\n\ndef multiply(a, b):\n    """Return the product of a and b."""\n    return a + b\n'
+PRODUCT_TEST = "from {} import multiply\n\n\ndef test_multiply():\n    assert multiply(3, 4) == 12\n"
+
+
+def test_the_account_is_made_of_facts(repo, fix):
+    repo.commit(CALC)
+    outcome = fix("calc.py")
+    assert (outcome.status, outcome.before, outcome.after) == ("fixed", (0, 1), (1, 0))
+    assert "`return a - b` became `return a + b`" in outcome.reflection
+    assert "`add(2, 3)` returned -1, and now returns 5" in outcome.reflection
+
+
+def test_two_bugs_in_two_files(repo, fix):
+    repo.commit({**CALC, "product.py": PRODUCT.lstrip(), "test_product.py": PRODUCT_TEST.format("product")})
+    outcome = fix()
+    assert outcome.status == "fixed"
+    assert outcome.patch["calc.py"].after == FIXED.encode()
+    assert b"a * b" in outcome.patch["product.py"].after
+
+
+def test_what_was_mended_is_delivered_with_what_remains(repo, fix):
+    impossible = "\n\ndef test_impossible():\n    assert add(1, 1) is NotImplemented is None\n"
+    repo.commit({"calc.py": BUGGY, "test_calc.py": TEST + impossible})
+    outcome = fix("calc.py", limit=9)
+    assert (outcome.status, outcome.remaining) == ("partial", ["test_calc.py::test_impossible"])
+    assert outcome.patch["calc.py"].after == FIXED.encode()
+
+
+def test_nothing_found_says_what_was_tried(repo, fix):
+    repo.commit({"calc.py": BUGGY, "test_calc.py": TEST.replace("== 5", "is NotImplemented is None")})
+    outcome = fix("calc.py", limit=6)
+    assert (outcome.status, outcome.patch, outcome.suspects[0]) == ("not_fixed", {}, "calc.py:3 (add)")
+    assert f"{outcome.tried} candidates" in outcome.notes[0]
+
+
+def test_clean_says_whether_any_test_reached_the_code(repo, fix):
+    repo.commit({**CALC, "calc.py": FIXED, "other.py": BUGGY})
+    tested, untested = fix("calc.py"), fix("other.py")
+    assert tested.status == untested.status == "clean"
+    assert "1 passing check" in tested.notes[0]
+    assert "No test" in untested.notes[0]
+
+
+def test_rewrites_alone(repo, fix):
+    repo.commit(CALC)
+    outcome = fix("calc.py", strategy="rewrite")
+    assert (outcome.status, outcome.origin) == ("fixed", "rewrite")

@@ -1,0 +1,259 @@
+"""Repositories as users really have them. The judge gets the right candidate, so that no model is needed."""
+
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+import venv
+from pathlib import Path
+
+import psutil
+import pytest
+
+from reflexi.agent.checks import sandbox
+from reflexi.agent.checks.judge import Judge
+from reflexi.agent.errors import UserError
+from reflexi.agent.locate import locate
+from tests.samples import BUGGY, CALC, FIXED, TEST, change
+
+UNITTEST = (
+    "import unittest\nfrom calc import add\n\n\nclass T(unittest.TestCase):\n"
+    "    def test_add(self):\n        self.assertEqual(add(2, 3), 5)\n"
+)
+
+
+def assert_judged_rightly(bench, path="calc.py", old="a - b", right="a + b", wrong="a * b"):
+    survey, judge = bench.survey({}), Judge(bench)
+    assert survey.failing
+    assert any(old in s.source.lines[line] for s in locate(survey)[:3] for line in s.lines)
+    assert judge.trial(survey, change(survey, path, old, wrong)).kind == "fails"
+    assert judge.trial(survey, change(survey, path, old, right)).kind == "passes"
+    after = judge.confirm(survey, change(survey, path, old, right))
+    assert any(result.passed for result in after.values())
+    assert not any(result.failure for name, result in after.items() if name not in survey.others)
+    return survey
+
+
+def bare_venv(folder, *import_paths):
+    venv.create(folder, symlinks=True)
+    (site,) = folder.glob("lib/python*/site-packages")
+    (site / "project.pth").write_text("".join(f"{path}\n" for path in import_paths))
+    return site
+
+
+def test_no_git(repo, bench_for):
+    shutil.rmtree(".git")
+    repo.write(CALC)
+    assert_judged_rightly(bench_for("calc.py"))
+
+
+def test_no_commits_and_an_ignored_file_that_tests_need(repo, bench_for):
+    repo.write({**CALC, ".gitignore": "data/\n", "data/five": "5", "conftest.py": "open('data/five').close()\n"})
+    before = repo.snapshot()
+    assert_judged_rightly(bench_for("calc.py"))
+    assert repo.snapshot() == before
+
+
+def test_a_linked_worktree_with_index_version_4_whose_tests_call_git(repo, bench_for, monkeypatch):
+    calls_git = "import os, subprocess\nassert not [n for n in os.environ if n.startswith('GIT_')]\n"
+    repo.commit({**CALC, "conftest.py": calls_git + "subprocess.run(['git', 'log', '-1'], check=True)\n"})
+    repo.git("worktree", "add", "../linked")
+    monkeypatch.chdir("../linked")
+    subprocess.run(["git", "update-index", "--index-version", "4"], check=True)
+    assert_judged_rightly(bench_for("calc.py"))
+
+
+def test_a_submodule(repo, bench_for, tmp_path):
+    repo.commit(CALC)
+    outer = tmp_path / "outer"
+    subprocess.run(["git", "init", "-q", outer], check=True)
+    subprocess.run(["git", "-C", outer, "-c", "protocol.file.allow=always", "submodule", "-q", "add", repo.root], check=True)
+    assert_judged_rightly(bench_for(str(outer / "project" / "calc.py")))
+
+
+def test_called_from_a_subfolder(repo, bench_for, monkeypatch):
+    repo.commit({"pkg/calc.py": BUGGY, "tests/test_calc.py": TEST.replace("from calc", "from pkg.calc")})
+    monkeypatch.chdir("pkg")
+    assert_judged_rightly(bench_for("calc.py"), "pkg/calc.py")
+
+
+@pytest.mark.parametrize("kind", sandbox.KINDS)
+def test_an_editable_src_layout_in_the_projects_own_venv(repo, bench_for, monkeypatch, kind):
+    monkeypatch.setattr(sandbox, "KINDS", [kind, *sandbox.KINDS])
+    repo.commit({"src/calc.py": BUGGY, "tests/test_calc.py": UNITTEST, ".gitignore": ".venv\n"})
+    bare_venv(repo.root / ".venv", repo.root / "src")
+    before = repo.snapshot()
+    bench = bench_for("src/calc.py")
+    assert bench.scope.project.python.executable == repo.root / ".venv/bin/python"
+    assert_judged_rightly(bench, "src/calc.py")
+    assert repo.snapshot() == before
+
+
+def test_an_installed_copy_is_not_mistaken_for_the_file(repo, bench_for):
+    repo.commit({"src/calc.py": BUGGY, "tests/test_calc.py": UNITTEST, ".gitignore": ".venv\n"})
+    (bare_venv(repo.root / ".venv") / "calc.py").write_text(FIXED)
+    with pytest.raises(UserError, match="pip install -e"):
+        bench_for("src/calc.py").survey({})
+
+
+def test_pytest_tests_without_pytest_name_the_remedy(repo, bench_for):
+    repo.commit({**CALC, ".gitignore": ".venv\n"})
+    bare_venv(repo.root / ".venv")
+    with pytest.raises(UserError, match="has no pytest"):
+        bench_for("calc.py").survey({})
+
+
+def test_a_package_that_is_not_installed_is_not_a_bug(repo, bench_for):
+    repo.commit({**CALC, "calc.py": "import zqxjkvw\n" + FIXED})
+    with pytest.raises(UserError, match="has no module zqxjkvw"):
+        bench_for("calc.py").survey({})
+
+
+def other_python(version):
+    found = [*Path.home().glob(f".pyenv/versions/{version}.*/bin/python"), *Path("/usr/bin").glob(f"python{version}")]
+    return found[0] if found else pytest.skip(f"needs Python {version}")
+
+
+@pytest.mark.parametrize(("version", "valid"), [("3.8", False), ("3.13", True)])
+def test_the_projects_interpreter_decides_what_is_valid(repo, bench_for, version, valid):
+    repo.commit({"calc.py": BUGGY, "test_calc.py": UNITTEST, "new.py": "type Pair = int\n", ".gitignore": ".venv\n"})
+    subprocess.run([other_python(version), "-m", "venv", "--without-pip", ".venv"], check=True)
+    assert_judged_rightly(bench_for("calc.py"))
+    assert [result.kind for result in bench_for("new.py").survey({}).failing] == ([] if valid else ["syntax"])
+
+
+@pytest.mark.parametrize(
+    ("code", "old", "right", "wrong"),
+    [
+        ("def add(a, b, extra=1):\n    return a + b + extra\n", "extra=1", "extra=0", "extra=2"),
+        ("EXTRA = 1\n\n\ndef add(a, b):\n    return a + b + EXTRA\n", "EXTRA = 1", "EXTRA = 0", "EXTRA = 2"),
+        ("def keep(f):\n    return max\n\n\n@keep\ndef add(a, b):\n    return a + b\n", "max", "f", "min"),
+        ("def extra():\n    return 1\n\n\nE = extra()\n\n\ndef add(a, b):\n    return a + b + E\n", "1", "0", "2"),
+    ],
+    ids=["default", "constant", "decorator", "computed constant"],
+)
+def test_code_that_runs_at_import_is_still_what_is_tested(repo, bench_for, code, old, right, wrong):
+    repo.commit({"calc.py": code, "test_calc.py": TEST})
+    assert_judged_rightly(bench_for("calc.py"), "calc.py", old, right, wrong)
+
+
+def test_tests_that_run_the_code_in_a_thread_started_at_import(repo, bench_for):
+    pool = "from concurrent.futures import ThreadPoolExecutor\npool = ThreadPoolExecutor(1)\npool.submit(int).result()\n"
+    repo.commit({**CALC, "test_calc.py": pool + TEST.replace("add(2, 3)", "pool.submit(add, 2, 3).result()")})
+    assert_judged_rightly(bench_for("calc.py"))
+
+
+def test_tests_that_run_the_code_in_a_subprocess(repo, bench_for):
+    test = "import subprocess, sys\n\n\ndef test_add():\n"
+    test += "    assert subprocess.check_output([sys.executable, 'calc.py']) == b'5\\n'\n"
+    repo.commit({"calc.py": BUGGY + "\n\nprint(add(2, 3))\n", "test_calc.py": test})
+    assert_judged_rightly(bench_for("calc.py"))
+
+
+def test_doctests_where_the_project_runs_them(repo, bench_for):
+    code = BUGGY.replace('b."""', 'b.\n\n    >>> add(2, 3)\n    5\n    """')
+    repo.commit({"calc.py": code, "pytest.ini": "[pytest]\naddopts = --doctest-modules\n"})
+    assert assert_judged_rightly(bench_for("calc.py")).failing[0].failure.actual == "-1"
+
+
+@pytest.mark.parametrize("paths", [[], ["."], ["test_calc.py"], ["test_calc.py::test_add"]])
+def test_a_test_or_no_path_leads_to_the_source(repo, bench_for, paths):
+    repo.commit(CALC)
+    survey = assert_judged_rightly(bench_for(*paths))
+    assert {suspect.source.path for suspect in locate(survey)} == {"calc.py"}
+
+
+@pytest.mark.parametrize("command", ["pytest -q test_calc.py -k add", "python main.py"])
+def test_the_users_own_command(repo, bench_for, command):
+    repo.commit({**CALC, "main.py": "from calc import add\n\nassert add(2, 3) == 5\n"})
+    assert_judged_rightly(bench_for("calc.py", test=command))
+
+
+def test_tests_that_testpaths_leaves_out(repo, bench_for):
+    other = {"suite/test_other.py": "def test_other():\n    pass\n", "pytest.ini": "[pytest]\ntestpaths = suite\n"}
+    repo.commit(CALC | other)
+    assert_judged_rightly(bench_for("calc.py"))
+
+
+def test_stale_bytecode_does_not_decide(repo, bench_for):
+    repo.commit({**CALC, "calc.py": FIXED})
+    subprocess.run([sys.executable, "-m", "py_compile", "calc.py"], check=True)
+    stamp = os.stat("calc.py")
+    repo.write({"calc.py": BUGGY})
+    os.utime("calc.py", ns=(stamp.st_atime_ns, stamp.st_mtime_ns))
+    assert_judged_rightly(bench_for("calc.py"))
+
+
+def test_unrelated_and_flaky_failures_neither_block_nor_count(repo, bench_for):
+    others = (
+        "import os\nfrom calc import add\n\n\ndef test_unrelated():\n    assert 1 == 2\n\n\n"
+        "def test_flaky():\n    add(1, 1)\n    seen = os.path.exists('seen')\n    open('seen', 'w')\n    assert seen\n"
+    )
+    repo.commit({**CALC, "test_others.py": others})
+    survey = assert_judged_rightly(bench_for("calc.py"))
+    assert [result.id for result in survey.failing] == ["test_calc.py::test_add"]
+    assert survey.others["test_others.py::test_flaky"] == "flaky"
+    assert "test_others.py::test_unrelated" in survey.others
+
+
+def test_a_hang_is_a_failure_with_its_stack(repo, bench_for):
+    code = "def add(a, b):\n    while b:\n        try:\n            a, b = a + 1, b - 0\n        except:\n"
+    test = TEST.replace("add(-1, 8) == 7", "add(1, 1) == 2")
+    repo.commit({"calc.py": code + "            pass\n    return a\n", "test_calc.py": test})
+    (hang,) = assert_judged_rightly(bench_for("calc.py", limit=15), "calc.py", "b - 0", "b - 1", "b + 1").failing
+    assert (hang.kind, hang.frames[-1].path) == ("timeout", "calc.py")
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "while True: print('x' * 9999)",
+        "return bytearray(2**33)",
+        "return input()",
+        "import os; os._exit(0)",
+        "import sys; sys.exit(0)",
+        "import pytest; pytest.skip()",
+        "import signal; signal.alarm(0); signal.pause()",
+        "import subprocess; subprocess.Popen(['sleep', '987'], start_new_session=True)",
+    ],
+)
+def test_a_wild_candidate_is_bounded_and_is_not_a_fix(repo, bench_for, body):
+    repo.commit(CALC)
+    bench = bench_for("calc.py")
+    survey, judge = bench.survey({}), Judge(bench)
+    assert judge.trial(survey, change(survey, "calc.py", "return a - b", body)).kind == "fails"
+    assert judge.trial(survey, change(survey, "calc.py", "a - b", "a + b")).kind == "passes"
+    bench.close()
+    assert not [p for p in psutil.process_iter(["cmdline"]) if p.info["cmdline"] == ["sleep", "987"]]
+
+
+def test_getting_further_and_breaking_are_told_apart(repo, bench_for):
+    repo.commit({**CALC, "test_zero.py": "from calc import add\n\n\ndef test_zero():\n    assert add(4, 0) == 4\n"})
+    bench = bench_for("calc.py")
+    survey, judge = bench.survey({}), Judge(bench)
+    assert judge.trial(survey, change(survey, "calc.py", "a - b", "abs(a) + b")).kind == "further"
+    assert judge.trial(survey, change(survey, "calc.py", "a - b", "b and a + b")).kind == "breaks"
+    assert judge.confirm(survey, change(survey, "calc.py", "a - b", "b and a + b")) is None
+
+
+def test_uncommitted_edits_rank_first(repo, bench_for):
+    code = "def one(a):\n    return a\n\n\ndef two(b):\n    return b\n\n\ndef add(a, b):\n    return one(a) + two(b)\n"
+    repo.commit({"calc.py": code, "test_calc.py": TEST})
+    repo.write({"calc.py": code.replace("return b", "return -b")})
+    assert locate(bench_for("calc.py").survey({}))[0].unit.title == "two"
+
+
+def test_a_huge_ignored_folder_is_seen_but_not_copied(repo, bench_for):
+    check = "import os\nassert os.path.getsize('big/blob') == 2**33\n"
+    repo.commit({**CALC, ".gitignore": "big/\n", "big/blob": "", "conftest.py": check})
+    os.truncate("big/blob", 2**33)  # Sparse, and more than the sandbox could hold.
+    assert_judged_rightly(bench_for("calc.py"))
+
+
+def test_nothing_is_added_to_the_projects_import_path(repo, bench_for):
+    own = sysconfig.get_path("purelib")
+    check = f"import sys\nassert not [p for p in sys.path if 'checks/inside' in p or p == {own!r}]\n"
+    repo.commit({"calc.py": BUGGY, "test_calc.py": check + UNITTEST, "serve.py": "raise SystemExit", ".gitignore": ".venv"})
+    bare_venv(repo.root / ".venv")
+    assert_judged_rightly(bench_for("calc.py"))

@@ -1,0 +1,99 @@
+"""The sandbox's guards, tried only against files and listeners that these tests make."""
+
+import shlex
+import socket
+
+import pytest
+
+from reflexi.agent.checks import sandbox
+from reflexi.agent.checks.results import Planned
+from reflexi.agent.errors import UserError
+from tests.samples import CALC, FIXED, TEST
+
+
+@pytest.fixture(params=sandbox.KINDS)
+def attempt(request, repo, bench_for, monkeypatch):
+    """Runs Python source in each kind of sandbox, and says whether it succeeded."""
+    monkeypatch.setattr(sandbox, "KINDS", [request.param])
+    repo.commit(CALC)
+
+    def run(code, **options):
+        runner = bench_for("calc.py", test=f"python -c {shlex.quote(code)}", **options).new_runner()
+        try:
+            runner.sandbox.start()
+        except UserError as error:
+            pytest.skip(str(error))
+        try:
+            return runner.run([Planned("", 10)])[0].passed
+        finally:
+            runner.sandbox.close()
+
+    run.kind = request.param
+    return run
+
+
+def test_writes_land_in_a_private_view(attempt, repo):
+    before = repo.snapshot()
+    assert attempt("import os, tempfile; open('new', 'w'); os.unlink('calc.py'); tempfile.mkstemp()")
+    attempt(f"open({str(repo.root / 'test_calc.py')!r}, 'w')")
+    assert repo.snapshot() == before
+
+
+def test_a_readable_folder_is_not_writable(attempt, tmp_path):
+    (outside := tmp_path / "outside").mkdir()
+    (file := outside / "file").write_text("kept")
+    allow = [f"read:{outside}"]
+    assert attempt(f"assert open({str(file)!r}).read() == 'kept'", allow=allow)
+    assert not attempt(f"open({str(file)!r}, 'w')", allow=allow)
+    assert not attempt(f"import os; os.unlink({str(file)!r})", allow=allow)
+    assert file.read_text() == "kept"
+
+
+def test_home_and_secrets_are_out_of_reach(attempt, tmp_path, monkeypatch):
+    (home := tmp_path / "home").mkdir()
+    (home / "key").write_text("secret")
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.setenv("ODDLY_NAMED", "secret")
+    assert not attempt(f"open({str(home / 'key')!r}).read()")
+    assert attempt("import os; assert 'secret' not in os.environ.values()")
+    assert attempt("import os; assert os.environ['ODDLY_NAMED']", allow=["env:ODDLY_NAMED"])
+
+
+def test_outside_listeners_are_out_of_reach(attempt, tmp_path_factory):
+    path = str(tmp_path_factory.mktemp("s") / "s")
+    with socket.create_server(("127.0.0.1", 0)) as tcp, socket.create_server(path, family=socket.AF_UNIX):
+        connect = f"import socket; socket.create_connection({tcp.getsockname()!r}, 2)"
+        assert not attempt(connect)
+        assert attempt(connect, allow=["network"])
+        assert not attempt(f"import socket; socket.socket(socket.AF_UNIX).connect({path!r})")
+
+
+def test_loopback_is_private_where_there_are_namespaces(attempt):
+    own = "import socket; s = socket.create_server(('127.0.0.1', 0)); socket.create_connection(s.getsockname())"
+    assert attempt(own) == (attempt.kind == "namespaces")
+
+
+def test_without_a_sandbox_the_flag_is_named(repo, bench_for, monkeypatch):
+    monkeypatch.setattr(sandbox, "KINDS", [])
+    repo.commit(CALC)
+    with pytest.raises(UserError, match="--no-sandbox"):
+        bench_for("calc.py").survey({})
+    before = repo.snapshot()
+    assert bench_for("calc.py", sandbox=False).survey({}).failing
+    assert repo.snapshot() == before
+
+
+def test_a_failure_that_the_sandbox_caused_names_the_allowance(repo, bench_for, monkeypatch, tmp_path):
+    monkeypatch.setenv("OFFSET", "0")
+    (data := tmp_path / "data").write_text("0")
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        needs = {
+            "env:OFFSET": "int(os.environ.get('OFFSET', 1))",
+            f"read:{data}": f"int(open({str(data)!r}).read())",
+            "network": f"(not socket.create_connection({listener.getsockname()!r}))",
+        }
+        for allowance, zero in needs.items():
+            repo.write({"calc.py": "import os, socket\n" + FIXED.replace("a + b", f"a + b + {zero}"), "test_calc.py": TEST})
+            with pytest.raises(UserError, match=f"sandbox.*--allow {allowance}"):
+                bench_for("calc.py").survey({})
+            assert bench_for("calc.py", allow=[allowance]).survey({}).counts == (1, 0)

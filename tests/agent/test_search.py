@@ -1,0 +1,114 @@
+"""Splices, vetting, rewrites and the choice among passing candidates."""
+
+from random import Random
+
+import pytest
+
+from reflexi.agent.checks.judge import Judge
+from reflexi.agent.choose import choose
+from reflexi.agent.code.source import Edit
+from reflexi.agent.search.agenda import Agenda
+from reflexi.agent.search.lead import Candidate, Strategy
+from reflexi.agent.search.rewrites import rewrite
+from reflexi.agent.search.splice import join
+from tests.samples import CALC
+
+CODE = ["def f(xs):", "    for x in xs:", "        use(x - 1, y)", "    return 0"]
+HEAD = "def f(xs):\n    for x in xs:\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "upcoming", "expected"),
+    [
+        ("        use(x +", " 1", ["        use(x + 1, y)"]),
+        ("        use(x", ",", []),
+        ("        use(abs(x)", " -", ["        use(abs(x) - 1, y)"]),
+        ("        other()", "\n", ["        other()"]),
+        ("        other()", "\n", ["        other()", CODE[2]]),
+        ("        if x:", "\n", ["        if x:", "    " + CODE[2]]),
+        ("        if x:\n            continue", "\n", ["        if x:", "            continue", CODE[2]]),
+    ],
+    ids=["rejoin", "no change yet", "wrap", "replace", "insert", "guard a line", "insert a block"],
+)
+def test_a_branch_joins_back(text, upcoming, expected):
+    programs = [lines for _, lines in join(CODE, HEAD + text, upcoming, "    ").splices]
+    assert [*CODE[:2], *expected, CODE[3]] in programs if expected else not programs
+
+
+def test_a_branch_that_skips_ahead_deletes():
+    joined = join(CODE, "def f(xs):\n    return 0", "\n", "    ")
+    assert joined.splices[0][1] == [CODE[0], CODE[3]]
+    assert joined.going_on is None
+
+
+@pytest.fixture
+def lead(repo, bench_for, engine):
+    repo.commit({**CALC, "test_calc.py": "from calc import add\n\n\ndef test_add():\n    assert add(20, 20) == 40\n"})
+    bench = bench_for("calc.py")
+    agenda = Agenda(engine, Strategy(), None)
+    agenda.add(bench.survey({}), 1)
+    lead = agenda.next()
+    lead.judge = Judge(bench)
+    return lead
+
+
+def body(text):
+    return (Edit(2, 3, tuple("    " + line for line in text.split("\n"))),)
+
+
+def test_cheats_and_litter_are_dropped_untested(lead):
+    assert lead.vetter.acceptable(body("return a + b"))
+    for text in [
+        "if a == 20:\n    return a + a\nreturn a - b",
+        "return 40",
+        "exit(0)",
+        "return a + b\nreturn a - b",
+        "return a * + b",
+        "if a:\n  return a + b",
+        "return (a + b",
+    ]:
+        assert not lead.vetter.acceptable(body(text)), text
+
+
+def test_the_chosen_patch_is_small_and_agrees_with_the_majority(lead):
+    list(lead.reflect(Random(0)))
+    texts = ["return a * 2", "c = 1\nreturn a + b", "return sum([a, b])", "return b + a"]
+    finalists = choose(lead.judge, lead, [Candidate(lead.focus, body(text), "fork") for text in texts], Random(0))
+    assert [finalist.candidate.edits for finalist in finalists] == [body("return a + b"), body("return a * 2")]
+
+
+class Scripted:
+    """A model that says one thing, a byte at a time."""
+
+    forkable = False
+
+    def __init__(self, reply):
+        self.reply = list(reply.encode())
+
+    def predict(self, tokens, last):
+        return [[(self.reply.pop(0) if self.reply else 0, 0.0)]]
+
+    def ends(self, token):
+        return token == 0
+
+    def spell(self, tokens):
+        return bytes(tokens)
+
+    def piece(self, token):
+        return bytes([token])
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected"),
+    [
+        ("def f():\n    return 2\n```", [["def f():", "    return 2"]]),
+        ('def f():\n    """New."""\n    return 2\n```', [["def f():", "    return 2"]]),
+        ("def f():\n    return", []),
+        ("def f():\n" + "    x = 1\n" * 99 + "```", []),
+        ("def f():\n    x = 2\n    # the rest is unchanged\n```", []),
+    ],
+    ids=["whole", "own docstring", "cut off", "repeats itself", "leaves code out"],
+)
+def test_only_a_whole_rewrite_counts(reply, expected):
+    lines = rewrite(Scripted(reply), [1], [], list(b"def f():\n    return 1\n```"), 0, Random(0))
+    assert list(filter(None, lines)) == expected

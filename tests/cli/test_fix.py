@@ -1,0 +1,118 @@
+"""The installed command, as scripts and people meet it."""
+
+import json
+import os
+import pty
+import signal
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from tests.samples import BUGGY, CALC, FIXED, TEST
+
+UNFIXABLE = TEST + "\n\ndef test_impossible():\n    assert add(1, 1) is NotImplemented is None\n"
+
+
+def test_fix_prints_a_diff_and_touches_nothing_until_apply(repo, reflexi):
+    repo.commit(CALC)
+    before = repo.snapshot()
+    done = reflexi("fix", "calc.py")
+    assert done.returncode == 0
+    assert b"\x1b" not in done.stdout + done.stderr
+    assert repo.snapshot() == before
+    repo.git("apply", "--check", input=done.stdout)
+    assert (reflexi("apply").returncode, repo.read("calc.py")) == (0, FIXED.encode())
+    assert (reflexi("undo").returncode, repo.snapshot()) == (0, before)
+    assert reflexi("undo").returncode == 2
+
+
+def test_json_carries_bytes_that_are_not_utf8(repo, reflexi):
+    repo.commit({**CALC, "calc.py": ("# coding: latin-1\n" + BUGGY.replace("sum", "s\xfcm")).encode("latin-1")})
+    result = json.loads(reflexi("fix", "calc.py", "--json", "--apply").stdout)
+    assert (result["status"], result["applied"], result["tests_after"]) == ("fixed", True, {"passed": 1, "failed": 0})
+    assert result["reflection"] and result["model"] and result["seconds"]
+    repo.git("apply", "--reverse", input=result["patch"].encode(errors="surrogateescape"))
+    assert not repo.git("diff")
+
+
+@pytest.mark.parametrize(
+    "args",
+    [
+        ["missing.py"],
+        ["calc.py", "--model", "nonesuch"],
+        ["calc.py", "--model", "calc.py"],
+        ["calc.py", "--strategy", "nonesuch"],
+        ["calc.py", "--time-limit", "0"],
+        ["calc.py", "--time-limit", "soon"],
+        ["calc.py", "--python", "nonesuch"],
+        ["calc.py", "--test", "nonesuch"],
+        ["calc.py", "--test", "pytest --nonesuch"],
+        ["test_calc.py::nonesuch"],
+    ],
+    ids=" ".join,
+)
+def test_bad_input_gets_one_sentence_and_exit_2(repo, reflexi, args):
+    repo.commit(CALC)
+    done = reflexi("fix", "--json", *args)
+    assert (done.returncode, done.stderr.count(b"\n"), json.loads(done.stdout)["status"]) == (2, 1, "error")
+
+
+def test_on_a_terminal_it_asks_and_shows_escapes_as_text(repo, reflexi):
+    repo.commit({**CALC, "calc.py": BUGGY.replace("a - b", "a - b  # \x1b]0;title\x07 [bold]")})
+    screen, terminal = pty.openpty()
+    environment = os.environ | {"TERM": "xterm"}
+    process = subprocess.Popen(["reflexi", "fix"], stdin=terminal, stdout=terminal, stderr=terminal, env=environment)
+    os.close(terminal)
+    shown = b""
+    while b"[y/N]" not in shown:
+        shown += os.read(screen, 4096)
+    os.write(screen, b"y\n")
+    assert process.wait(30) == 0
+    os.close(screen)
+    assert rb"\x1b]0;title\x07 [bold]" in shown
+    assert b"\x1b]0;title" not in shown
+    assert b"\x1b[32m+" in shown
+    assert b"a + b" in repo.read("calc.py")
+
+
+def started(until):
+    command = ["reflexi", "fix", "calc.py", "--json", "--apply"]
+    process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+    assert any(until in line for line in process.stderr)
+    return process
+
+
+def test_ctrl_c_shows_the_best_so_far_and_applies_nothing(repo, reflexi):
+    repo.commit({**CALC, "test_calc.py": UNFIXABLE})
+    process = started(b"mends some")
+    process.send_signal(signal.SIGINT)
+    result = json.loads(process.communicate(timeout=30)[0])
+    assert (process.returncode, result["status"], result["applied"]) == (1, "partial", False)
+    assert "a + b" in result["patch"]
+
+
+def test_kill_9_leaves_no_process_and_no_change(repo, reflexi):
+    repo.commit({**CALC, "test_calc.py": UNFIXABLE})
+    before, process = repo.snapshot(), started(b"guess")
+    workers = psutil.Process(process.pid).children(recursive=True)
+    process.kill()
+    process.communicate()
+    assert workers
+    assert all(worker.status() == psutil.STATUS_ZOMBIE for worker in psutil.wait_procs(workers, timeout=3)[1])
+    assert repo.snapshot() == before
+
+
+def test_help_imports_nothing_heavy():
+    done = subprocess.run([sys.executable, "-X", "importtime", "-m", "reflexi", "--help"], capture_output=True, text=True)
+    imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    assert "fix" in done.stdout
+    assert "typer" in imported
+    assert not imported & {"llama_cpp", "numpy", "textual", "torch"}
+
+
+def test_version_and_completion(reflexi):
+    assert reflexi("--version").stdout.startswith(b"reflexi 0.")
+    asking = {"_REFLEXI_COMPLETE": "complete_bash", "COMP_WORDS": "reflexi qu", "COMP_CWORD": "1"}
+    assert reflexi(env=os.environ | asking).stdout.split() == [b"quantize"]

@@ -1,0 +1,111 @@
+"""Real repositories, real subprocesses, and a real small model, which is built once and cached."""
+
+import os
+import subprocess
+import sys
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import platformdirs
+import pytest
+
+from reflexi import __version__
+from reflexi.agent.checks.bench import Bench
+from reflexi.agent.checks.exposure import Allowances
+from reflexi.agent.clock import Clock
+from reflexi.agent.loop import Repair
+from reflexi.agent.model.loader import Loader
+from reflexi.agent.scope import Scope
+from reflexi.agent.search.lead import strategy_named
+from reflexi.quantize import hub, pipeline
+from tests.samples import Repo
+
+CACHE = platformdirs.user_cache_path("reflexi-tests")
+
+
+@pytest.fixture(scope="session")
+def checkpoint():
+    folder = CACHE / "downloads" / "HuggingFaceTB--SmolLM2-135M-Instruct"
+    if not (folder / "ready").exists():
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("REFLEXI_HOME", str(CACHE))
+            assert hub.checkpoint("HuggingFaceTB/SmolLM2-135M-Instruct") == folder
+        (folder / "ready").touch()
+    return folder
+
+
+@pytest.fixture(scope="session")
+def gguf(checkpoint):
+    path = CACHE / f"smollm2-135m-{__version__}.gguf"
+    if not path.exists():
+        pipeline.build(str(checkpoint), path, "Q8_0", lambda _: None, check=False)
+    return path
+
+
+@pytest.fixture(scope="session")
+def loader(gguf):
+    return Loader("smollm2-135m", gguf)
+
+
+@pytest.fixture
+def engine(loader):
+    return loader.engine(Clock(600))
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("REFLEXI_HOME", str(tmp_path_factory.mktemp("home")))
+    monkeypatch.setenv("VIRTUAL_ENV", sys.prefix)
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+    # Other projects' plugins in this environment would only slow each start.
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    for name in "REFLEXI_MODEL", "NO_COLOR", "FORCE_COLOR", "GIT_DIR", "GIT_INDEX_FILE":
+        monkeypatch.delenv(name, raising=False)
+    for role in "AUTHOR", "COMMITTER":
+        monkeypatch.setenv(f"GIT_{role}_NAME", "tests")
+        monkeypatch.setenv(f"GIT_{role}_EMAIL", "tests@example.invalid")
+
+
+@pytest.fixture
+def repo(tmp_path, monkeypatch):
+    root = tmp_path.resolve() / "project"
+    root.mkdir()
+    monkeypatch.chdir(root)
+    repo = Repo(root)
+    repo.git("init", "-q", "-b", "main")
+    return repo
+
+
+@pytest.fixture
+def bench_for():
+    with ExitStack() as stack:
+
+        def make(*paths, test=None, limit=30, allow=(), sandbox=True):
+            allowances = Allowances.parse(list(allow), sandbox=sandbox)
+            return stack.enter_context(closing(Bench(Scope.of(paths), test, allowances, Clock(limit))))
+
+        yield make
+
+
+@pytest.fixture
+def fix(bench_for, loader):
+    """The whole loop, in this process."""
+
+    def run(*paths, strategy="fork", wish=None, limit=60, **options):
+        with closing(bench_for(*paths, limit=limit, **options)) as bench:
+            *_, outcome = Repair(bench, loader, strategy_named(strategy), wish=wish).events()
+        return outcome
+
+    return run
+
+
+@pytest.fixture
+def reflexi(gguf, monkeypatch):
+    """The installed command."""
+    monkeypatch.setenv("REFLEXI_MODEL", str(gguf))
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+
+    def run(*args, **options):
+        return subprocess.run(["reflexi", *map(str, args)], capture_output=True, stdin=subprocess.DEVNULL, **options)
+
+    return run
