@@ -1,7 +1,6 @@
 """Chooses among passing candidates. The first to pass is often ugly, and sometimes wrong."""
 
 import ast
-import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -11,7 +10,7 @@ from typing import Any
 
 from reflexi.agent.checks.judge import Judge
 from reflexi.agent.checks.results import Call
-from reflexi.agent.code.lines import LEXEME, WORD, indent, statement_end
+from reflexi.agent.code.lines import LEXEME, WORD, indent, shared_prefix, statement_end
 from reflexi.agent.code.names import ASSIGNMENT
 from reflexi.agent.code.source import Edit
 from reflexi.agent.code.spacing import SPACED_LEXEME
@@ -69,9 +68,9 @@ def _smaller(candidate: Candidate) -> Iterator[tuple[Edit, ...]]:
     for row in range(unit.body, unit.stop) if unit.names else ():
         match = ASSIGNMENT.match(source.lines[row])
         orphan = match and counts[match[1]] == 1 < counts_before[match[1]] and "(" not in source.lines[row]
-        if orphan and source.language.comment not in source.lines[row]:
-            if not any(edit.start <= row < edit.stop for edit in edits):
-                yield tuple(sorted([*edits, Edit(row, row + 1, ())], key=lambda edit: (edit.start, edit.stop)))
+        untouched = not any(edit.start <= row < edit.stop for edit in edits)
+        if orphan and untouched and source.language.comment not in source.lines[row]:
+            yield tuple(sorted([*edits, Edit(row, row + 1, ())], key=lambda edit: (edit.start, edit.stop)))
 
 
 def shrink(judge: Judge, lead: Lead, candidate: Candidate) -> Candidate:
@@ -93,8 +92,8 @@ def naturalness(lead: Lead, candidate: Candidate) -> float:
     if not all(lead.focus.window.start <= edit.start <= lead.focus.window.stop for edit in candidate.edits):
         return 0.0
     old, new = trajectory.code, engine.tokenize(lead.focus.shown_after(candidate.edits) + FENCE)
-    head = len(os.path.commonprefix([old, new]))  # type: ignore[list-item]
-    tail = len(os.path.commonprefix([old[head:][::-1], new[head:][::-1]]))  # type: ignore[list-item]
+    head = shared_prefix(old, new)
+    tail = shared_prefix(old[head:][::-1], new[head:][::-1])
     # Far from the edit, the two are equally likely.
     cut = max(min(tail, 1), tail - TOKENS_PAST_EDIT)
     reading = engine.read(trajectory.opening + new[: len(new) - cut], len(new) - cut - head)
@@ -137,13 +136,22 @@ def observe(judge: Judge, lead: Lead, candidate: Candidate) -> Finalist:
     finalist = Finalist(candidate)
     survey, change, source, unit = lead.survey, finalist.candidate.change, lead.focus.source, lead.focus.unit
     span = range(unit.start, unit.stop)
-    before = [r for r in survey.results.values() if r.id in survey.collected.tests and r.lines and r.reaches(source.path, span)]
+    before = [
+        r
+        for r in survey.results.values()
+        if r.id in survey.collected.tests and r.lines and r.reaches(source.path, span)
+    ]
     before = sorted((r for r in before if r.id not in survey.others), key=lambda result: result.passed)[:12]
     after = judge.bench.run(survey, change, judge.plan(survey, before), detail=True) if change.unit else []
     if after and all(result.passed for result in after):
         finalist.calls = [call for result in after for call in result.calls]
         new = change.sources[0].lines
-        ran = {source.lines[line].strip() for result in before for line in result.lines.get(source.path, ()) if line in span}
+        ran = {
+            source.lines[line].strip()
+            for result in before
+            for line in result.lines.get(source.path, ())
+            if line in span
+        }
         ran |= {line.strip() for edit in finalist.candidate.edits for line in edit.lines if not line.endswith(":")}
         runs = {new[line].strip() for result in after for line in result.lines.get(source.path, ()) if line < len(new)}
         present = new[unit.start : unit.stop + len(new) - len(source.lines)]
@@ -181,7 +189,5 @@ def choose(judge: Judge, lead: Lead, passing: Sequence[Candidate], rng: Random) 
         _vote(judge, lead, finalists, rng)
     distinct: dict[object, Finalist] = {}
     for finalist in sorted(finalists, key=lambda finalist: -finalist.score):
-        if os.environ.get("REFLEXI_DEBUG"):
-            print("FINALIST", round(finalist.score, 1), round(finalist.candidate.cost, 1), size(finalist.candidate), finalist.candidate.summary, file=__import__("sys").stderr)
         distinct.setdefault(tuple(finalist.answers) or finalist.candidate.edits, finalist)
     return list(distinct.values())

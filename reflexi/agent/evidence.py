@@ -90,7 +90,11 @@ def _heading(source: Source) -> str:
     text, marker = "\n".join(source.lines[:40]), re.escape(source.language.comment)
     docstring = re.match(rf"(?s)(?:\s*{marker}[^\n]*)*\s*r?(\"{{3}}|'{{3}})(.*?)\1", text)
     comments = re.match(rf"(?:\s*{marker}[^\n]*)*", text)
-    heading = docstring[2] if docstring else re.sub(rf"(?m)^\s*{marker}(!.*|.*coding[:=].*|\W*)", "", comments[0] if comments else "")
+    heading = (
+        docstring[2]
+        if docstring
+        else re.sub(rf"(?m)^\s*{marker}(!.*|.*coding[:=].*|\W*)", "", comments[0] if comments else "")
+    )
     return "" if re.search(r"(?i)copyright|licen[sc]e", heading) else heading.strip()
 
 
@@ -122,7 +126,11 @@ def describe_edits(before: Mapping[str, Source], after: Sequence[Source]) -> lis
             was, now = old.lines[edit.start : edit.stop], edit.lines
 
             def quote(lines: Sequence[str]) -> str:
-                return f"`{_short(' '.join(line.strip() for line in lines), 90)}`" if len(lines) <= 2 else f"{len(lines)} lines"
+                return (
+                    f"`{_short(' '.join(line.strip() for line in lines), 90)}`"
+                    if len(lines) <= 2
+                    else f"{len(lines)} lines"
+                )
 
             if not was or not now:
                 what = f"added {quote(now)}" if now else f"removed {quote(was)}"

@@ -13,7 +13,7 @@ def run(folder: Path, *args: str) -> bytes | None:
     from git.cmd import Git
 
     command = ["git", "--literal-pathspecs", "-c", "core.quotePath=false", *args]
-    status, output, _ = Git(folder).execute(  # type: ignore[call-overload]
+    status, output, _ = Git(folder).execute(
         command,
         with_extended_output=True,
         with_exceptions=False,

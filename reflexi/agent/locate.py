@@ -88,19 +88,20 @@ def _add_definitions(survey: Survey, scores: Scores) -> None:
             used.update(dict.fromkeys(words(survey.statement(frame.path, frame.line)), top))
     for _ in range(2):
         for path, lines in scores.items():
-            source = survey.source(path)
-            for line, score in lines.items() if source else ():
-                for word in words(source.lines[line : line + 1] if source else ()):
-                    used[word] = max(used[word], score)
+            if source := survey.source(path):
+                for line, score in lines.items():
+                    unit = source.unit_at(line)
+                    signature = source.lines[unit.start : unit.body] if unit else ()
+                    for word in words([*source.lines[line : line + 1], *signature]) - set(unit.names if unit else ()):
+                        used[word] = max(used[word], score)
         likely = sorted(filter(survey.scope.editable, survey.imported), key=lambda path: path not in scores)
         for source in filter(None, map(survey.source, likely[: 4 * FILES])):
             for name, span in defined_names(source).items():
                 unit = source.unit_at(span.start)
                 if unit and used.get(name):
                     for line in survey.imported[source.path].intersection(span):
-                        share = 0.6 if not unit.names or line >= unit.body else 0.4 * (len(span) > 1 and "@" in source.lines[line][:9])
-                        if share and (score := share * used[name]) > scores[source.path].get(line, 0):
-                            scores[source.path][line] = score
+                        if share := 0.6 if line >= unit.body else 0.3 * source.lines[line].lstrip().startswith("@"):
+                            scores[source.path][line] = max(scores[source.path][line], share * used[name])
 
 
 def _add_history(survey: Survey, scores: Scores, paths: list[str]) -> None:
@@ -125,10 +126,13 @@ def locate(survey: Survey) -> list[Suspect]:
     suspects = []
     for source in filter(None, map(survey.source, paths)):
         for unit in source.units:
-            lines = {line: scores[source.path][line] for line in scores[source.path].keys() & range(unit.start, unit.stop)}
+            lines = {
+                line: scores[source.path][line] for line in scores[source.path].keys() & range(unit.start, unit.stop)
+            }
             lines = {line: score for line, score in lines.items() if source.lines[line].strip()}
             if lines and not unit.is_test:
                 best = max(lines.values())
+                lines = dict.fromkeys(range(unit.start, unit.body), 0.3 * best) | lines  # Defaults and decorators.
                 # Among equals, the function with more suspect lines has more room for a bug.
                 size = 1 + 0.03 * math.log(sum(score > 0.9 * best for score in lines.values()))
                 score = best * size * (1.15 if named & set(unit.names[-1:]) else 1)

@@ -26,7 +26,9 @@ Helpful = list[tuple[Candidate, Verdict]]
 class Repair:
     """One run. Its events end with an Outcome, unless it raises UserError."""
 
-    def __init__(self, bench: Bench, loader: Loader, strategy: Strategy, seed: int = 0, wish: str | None = None) -> None:
+    def __init__(
+        self, bench: Bench, loader: Loader, strategy: Strategy, seed: int = 0, wish: str | None = None
+    ) -> None:
         self._judge, self._loader, self._clock = Judge(bench), loader, bench.clock
         self._strategy, self._rng, self._wish = strategy, Random(seed), wish
         self._outcome = Outcome("not_fixed", model=loader.name)

@@ -16,9 +16,7 @@ from reflexi.agent.errors import UserError
 OLDEST_PYTHON = [3, 8]
 MARKERS = ["pyproject.toml", "pytest.ini", "pytest.toml", "tox.ini", "setup.cfg", "setup.py"]
 MARKERS += ["package.json", "Cargo.toml", "go.mod"]
-TEST_FILE = re.compile(
-    r"(^|/)(tests?|__tests__)/|(^|/)(test_[^/]*|tests?|conftest|[^/]*(_tests?|\.test|\.spec))\.\w+$"
-)
+TEST_FILE = re.compile(r"(^|/)(tests?|__tests__)/|(^|/)(test_[^/]*|tests?|conftest|[^/]*(_tests?|\.test|\.spec))\.\w+$")
 UNTRACKED_FOLDERS = re.compile(r"\..*|__pycache__|node_modules|target|.*\.egg-info")
 ASK_PYTHON = (
     "import sys; del sys.path[0]; import json;"
@@ -39,7 +37,9 @@ class Interpreter:
         # A relative PYTHONPATH would let the project's sitecustomize run outside the sandbox.
         env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
         try:
-            done = subprocess.run([program, "-B", "-c", ASK_PYTHON], capture_output=True, timeout=20, cwd=folder, env=env)
+            done = subprocess.run(
+                [program, "-B", "-c", ASK_PYTHON], capture_output=True, timeout=20, cwd=folder, env=env
+            )
             version, executable, prefixes, paths = json.loads(done.stdout.splitlines()[-1])
         except (OSError, ValueError, IndexError, subprocess.TimeoutExpired) as error:
             raise UserError(f"{program} does not run as a Python 3 interpreter: name one with --python.") from error

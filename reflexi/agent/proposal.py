@@ -80,8 +80,9 @@ def _nothing_to_fix(first: Survey) -> list[str]:
     reaching = sum(result.passed and first.involves_scope(result) for result in first.results.values())
     static = " It has no syntax error or undefined name." * any(p.endswith(".py") for p in first.scope.inspected)
     if not reaching:
-        return [f"No test that passes or fails reaches this code ({ran} ran): add one, or name one with --test.{static}"]
-    return [f"Nothing fails in this code: {reaching} passing {'check reaches' if reaching == 1 else 'checks reach'} it.{static}"]
+        return [f"No test reaches this code ({ran} passed elsewhere): add one, or name one with --test.{static}"]
+    checks = "check reaches" if reaching == 1 else "checks reach"
+    return [f"Nothing fails in this code: {reaching} passing {checks} it.{static}"]
 
 
 def conclude(outcome: Outcome, first: Survey | None, best: Proposal | None, clock: Clock) -> Outcome:
@@ -95,13 +96,17 @@ def conclude(outcome: Outcome, first: Survey | None, best: Proposal | None, cloc
     if not first.failing:
         outcome.status, outcome.notes = "clean", _nothing_to_fix(first)
     elif not best:
-        outcome.notes.append(f"No patch found in {outcome.tried} candidates{' before the interrupt' * clock.cancelled.is_set()}.")
-        outcome.notes.append("What would help: a smaller failing test, a hint with -m, a larger --time-limit or --model.")
+        outcome.notes.append(
+            f"No patch found in {outcome.tried} candidates{' before the interrupt' * clock.cancelled.is_set()}."
+        )
+        outcome.notes.append(
+            "What would help: a smaller failing test, a hint with -m, a larger --time-limit or --model."
+        )
     else:
         _describe(outcome, first, best)
         if best.results is None:
             outcome.notes.append(f"{stop} before this patch was confirmed in a fresh process: test it yourself.")
-    ran = len((best and best.results or first.results).keys() & set(first.collected.tests))
+    ran = len(((best and best.results) or first.results).keys() & set(first.collected.tests))
     if first.only or ran < len(first.collected.tests):
         outcome.notes.append(f"The whole suite did not fit in the time limit: the {ran} likeliest tests were run.")
     return outcome

@@ -53,7 +53,9 @@ class Scope:
         """Ids start at the test runner's folder, which may lie below the root. unittest's are dotted."""
 
         def parts(name: str) -> str:
-            return "/" + name.replace("::", "/").replace(".py", "").replace(".", "/").replace("[", "/[").strip("/") + "/"
+            return (
+                "/" + name.replace("::", "/").replace(".py", "").replace(".", "/").replace("[", "/[").strip("/") + "/"
+            )
 
         own = parts(test_id)
         for name in self.tests:

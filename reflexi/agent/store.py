@@ -70,7 +70,7 @@ class Store:
         return found
 
     def _move(self, wanted: Mapping[str, FileChange], since: str) -> None:
-        """Take each file from `before` to `after`. One that is there already is left, so a killed move can be finished."""
+        """Take each file from `before` to `after`. One already there is left, so a killed move can finish."""
         staged: dict[Path, Path] = {}
         try:
             for name, (before, after) in wanted.items():

@@ -35,10 +35,22 @@ def _earlier(output: Path, conditions: dict[str, Any]) -> list[dict[str, Any]]:
 
 def _print_table(summaries: dict[str, Summary]) -> None:
     def share(count: int | None, estimate: Estimate | None) -> str:
-        return f"{count}, {estimate.value:.0%} ({estimate.low:.0%} to {estimate.high:.0%})" if estimate else "no hidden tests"
+        return (
+            f"{count}, {estimate.value:.0%} ({estimate.low:.0%} to {estimate.high:.0%})"
+            if estimate
+            else "no hidden tests"
+        )
 
     table = Table("", *summaries, box=None, pad_edge=False, caption="In brackets: 95% confidence intervals.")
-    labels = ["tasks", "pass visible tests", "pass hidden too", "wrong", "median seconds", "mean tokens", "seconds a fix"]
+    labels = [
+        "tasks",
+        "pass visible tests",
+        "pass hidden too",
+        "wrong",
+        "median seconds",
+        "mean tokens",
+        "seconds a fix",
+    ]
     columns = [
         [
             str(s.tasks),
@@ -62,7 +74,13 @@ def run(source: str, output: Path | None, strategies: list[str], every: int, as_
         strategy_named(strategy)
     loader = models.ready(chosen)
     digest = hashlib.sha256(repr([(task.id, task.files, task.hidden) for task in tasks]).encode()).hexdigest()[:12]
-    conditions = {"version": VERSION, "tasks": digest, "model": loader.name, "limit": chosen.time_limit, "seed": chosen.seed}
+    conditions = {
+        "version": VERSION,
+        "tasks": digest,
+        "model": loader.name,
+        "limit": chosen.time_limit,
+        "seed": chosen.seed,
+    }
     name = hashlib.sha256(repr(conditions).encode()).hexdigest()[:8]
     output = output or data_folder("evaluations") / f"{Path(source).stem}-{name}.jsonl"
     output.parent.mkdir(parents=True, exist_ok=True)

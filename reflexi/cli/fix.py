@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from reflexi.agent import settings
-from reflexi.agent.checks.exposure import Allowances
 from reflexi.agent.checks.bench import Bench
+from reflexi.agent.checks.exposure import Allowances
 from reflexi.agent.clock import Clock
 from reflexi.agent.events import EXIT_CODES, Outcome
 from reflexi.agent.loop import Repair

@@ -42,7 +42,9 @@ def ready(chosen: settings.Settings) -> Loader:
     model = catalog.find(chosen.model or catalog.DEFAULT)
     if not model.path.exists():
         if not chosen.may_download:
-            raise UserError(f"This project asks for {model.name}: run reflexi model pull {model.name}, or pass --model.")
+            raise UserError(
+                f"This project asks for {model.name}: run reflexi model pull {model.name}, or pass --model."
+            )
         if not chosen.model and interactive():
             model = _pick()
     return Loader(model.name, _prepare(model))
@@ -55,7 +57,9 @@ def list_models() -> None:
     custom = [] if any(model.name == current for model in catalog.KNOWN) else [catalog.find(current)]
     for model in catalog.KNOWN + custom:
         state = "ready" if model.path.exists() else f"{model.download} download".strip()
-        table.add_row("*" * (model in custom or model.name == current), plain(model.name), model.size, state, model.note)
+        table.add_row(
+            "*" * (model in custom or model.name == current), plain(model.name), model.size, state, model.note
+        )
     Console(markup=False, highlight=False).print(table)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import huggingface_hub as hf
 from filelock import FileLock
-from huggingface_hub import errors
+from huggingface_hub import constants, errors
 from huggingface_hub.file_download import http_get
 from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 
@@ -19,6 +19,8 @@ CHECKPOINT_FILES = re.compile(
     r"(config|tokenizer|tokenizer_config|special_tokens_map|adapter_config)\.json"
     r"|(adapter_)?model[^/]*\.safetensors|chat_template\.jinja"
 )
+
+constants.HF_HUB_DISABLE_TELEMETRY = True  # Downloading a file is all that the user asked for.
 
 
 @contextmanager

@@ -54,7 +54,9 @@ def workspace(task: Task) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="reflexi-task-") as folder:
         root = Path(folder).resolve()
         if task.project:
-            shutil.copytree(task.project, root, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".git", "__pycache__"))
+            shutil.copytree(
+                task.project, root, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".git", "__pycache__")
+            )
         write_files(root, {name: text.encode() for name, text in task.files.items()})
         author = ["-c", "user.name=reflexi", "-c", "user.email=", "-c", "commit.gpgSign=false"]
         for command in ["init", "-q"], ["add", "-A"], [*author, "commit", "-qnm", "Task"]:

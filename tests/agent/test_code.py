@@ -54,7 +54,9 @@ def test_git_applies_the_diff_of_any_edit(repo):
         assert edited.ends[:start] == source.ends[:start]
         assert bool(edited.ends[-1]) == bool(source.ends[-1])
         assert source.edited(*edits_between(source, edited)).lines == edited.lines
-        patch[rng.choice(["f{}", "a b{}", 'q"{}', "tab\t{}", "é{}"]).format(index)] = FileChange(source.data, edited.data)
+        patch[rng.choice(["f{}", "a b{}", 'q"{}', "tab\t{}", "é{}"]).format(index)] = FileChange(
+            source.data, edited.data
+        )
     repo.write({name: change.before for name, change in patch.items()})
     repo.git("apply", input=diff(patch))
     assert {name: repo.read(name) for name in patch} == {name: change.after for name, change in patch.items()}
@@ -66,7 +68,9 @@ def test_no_reply_can_drop_a_comment_or_the_docstring():
         lines = list(focus.lines)
         for _ in range(rng.randint(1, 3)):
             at = rng.randint(2, len(lines))
-            lines[at : at + rng.randint(0, 2)] = rng.choices(["        x = 1", "", "  # new", *focus.lines[3:]], k=rng.randint(0, 2))
+            lines[at : at + rng.randint(0, 2)] = rng.choices(
+                ["        x = 1", "", "  # new", *focus.lines[3:]], k=rng.randint(0, 2)
+            )
         text = focus.source.edited(*focus.edits(lines)).data.decode()
         assert all(text.count(kept) == 1 for kept in ["Add them up", "# Start from", "# the sum", "# each one"])
         assert "# new" not in text
@@ -74,7 +78,9 @@ def test_no_reply_can_drop_a_comment_or_the_docstring():
 
 def test_a_reply_changes_only_the_code_that_it_changed():
     focus = focus_on(FUNCTION)
-    reply = focus.text.replace("result = 0   # the sum", "result=0").replace("result -= item  # each one", "result+=item")
+    reply = focus.text.replace("result = 0   # the sum", "result=0").replace(
+        "result -= item  # each one", "result+=item"
+    )
     assert focus.source.edited(*focus.edits(reply.split("\n"))).data.decode() == FUNCTION.replace("-= item", "+= item")
 
 

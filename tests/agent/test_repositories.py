@@ -68,7 +68,9 @@ def test_a_submodule(repo, bench_for, tmp_path):
     repo.commit(CALC)
     outer = tmp_path / "outer"
     subprocess.run(["git", "init", "-q", outer], check=True)
-    subprocess.run(["git", "-C", outer, "-c", "protocol.file.allow=always", "submodule", "-q", "add", repo.root], check=True)
+    subprocess.run(
+        ["git", "-C", outer, "-c", "protocol.file.allow=always", "submodule", "-q", "add", repo.root], check=True
+    )
     assert_judged_rightly(bench_for(str(outer / "project" / "calc.py")))
 
 
@@ -139,7 +141,9 @@ def test_code_that_runs_at_import_is_still_what_is_tested(repo, bench_for, code,
 
 
 def test_tests_that_run_the_code_in_a_thread_started_at_import(repo, bench_for):
-    pool = "from concurrent.futures import ThreadPoolExecutor\npool = ThreadPoolExecutor(1)\npool.submit(int).result()\n"
+    pool = (
+        "from concurrent.futures import ThreadPoolExecutor\npool = ThreadPoolExecutor(1)\npool.submit(int).result()\n"
+    )
     repo.commit({**CALC, "test_calc.py": pool + TEST.replace("add(2, 3)", "pool.submit(add, 2, 3).result()")})
     assert_judged_rightly(bench_for("calc.py"))
 
@@ -254,6 +258,8 @@ def test_a_huge_ignored_folder_is_seen_but_not_copied(repo, bench_for):
 def test_nothing_is_added_to_the_projects_import_path(repo, bench_for):
     own = sysconfig.get_path("purelib")
     check = f"import sys\nassert not [p for p in sys.path if 'checks/inside' in p or p == {own!r}]\n"
-    repo.commit({"calc.py": BUGGY, "test_calc.py": check + UNITTEST, "serve.py": "raise SystemExit", ".gitignore": ".venv"})
+    repo.commit(
+        {"calc.py": BUGGY, "test_calc.py": check + UNITTEST, "serve.py": "raise SystemExit", ".gitignore": ".venv"}
+    )
     bare_venv(repo.root / ".venv")
     assert_judged_rightly(bench_for("calc.py"))

@@ -93,7 +93,9 @@ def test_a_failure_that_the_sandbox_caused_names_the_allowance(repo, bench_for, 
             "network": f"(not socket.create_connection({listener.getsockname()!r}))",
         }
         for allowance, zero in needs.items():
-            repo.write({"calc.py": "import os, socket\n" + FIXED.replace("a + b", f"a + b + {zero}"), "test_calc.py": TEST})
+            repo.write(
+                {"calc.py": "import os, socket\n" + FIXED.replace("a + b", f"a + b + {zero}"), "test_calc.py": TEST}
+            )
             with pytest.raises(UserError, match=f"sandbox.*--allow {allowance}"):
                 bench_for("calc.py").survey({})
             assert bench_for("calc.py", allow=[allowance]).survey({}).counts == (1, 0)

@@ -105,7 +105,9 @@ def test_kill_9_leaves_no_process_and_no_change(repo, reflexi):
 
 
 def test_help_imports_nothing_heavy():
-    done = subprocess.run([sys.executable, "-X", "importtime", "-m", "reflexi", "--help"], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "reflexi", "--help"], capture_output=True, text=True
+    )
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "fix" in done.stdout
     assert "typer" in imported

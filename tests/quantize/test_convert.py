@@ -17,7 +17,7 @@ from reflexi.agent.errors import UserError
 from reflexi.agent.model.engine import Engine
 from reflexi.quantize.pipeline import build
 
-TEXT = "def café(x):\n    return x ** 12345 + 0.5  # naïve 计算\n\n\tprint(\"it's\")\n"
+TEXT = 'def café(x):\n    return x ** 12345 + 0.5  # naïve 计算\n\n\tprint("it\'s")\n'
 QWEN_SPLIT = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
@@ -37,7 +37,9 @@ def tiny(folder, kind, **options):
     special = ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]
     trainer = tokenizers.trainers.BpeTrainer(vocab_size=300, initial_alphabet=bytes_.alphabet(), special_tokens=special)
     tokenizer.train_from_iterator([TEXT], trainer)
-    wrapped = transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer, eos_token="<|im_end|>", chat_template=TEMPLATE)
+    wrapped = transformers.PreTrainedTokenizerFast(
+        tokenizer_object=tokenizer, eos_token="<|im_end|>", chat_template=TEMPLATE
+    )
     sizes = {"hidden_size": 64, "intermediate_size": 96, "num_attention_heads": 4, "num_key_value_heads": 2}
     config = transformers.AutoConfig.for_model(kind, vocab_size=320, num_hidden_layers=2, **sizes, **options)
     torch.manual_seed(0)
@@ -80,7 +82,9 @@ def test_tiny_models_agree_with_transformers_with_and_without_an_adapter(tmp_pat
     assert len(list(base.glob("*.safetensors"))) > 1
     build(str(base), tmp_path / "base.gguf", "F16", print, check=False)
     assert_agrees(tmp_path / "base.gguf", model, tokenizer, 0.05)
-    lora = peft.LoraConfig(r=4, lora_alpha=6, target_modules="all-linear", init_lora_weights=False, use_rslora=kind == "qwen2")
+    lora = peft.LoraConfig(
+        r=4, lora_alpha=6, target_modules="all-linear", init_lora_weights=False, use_rslora=kind == "qwen2"
+    )
     adapted = peft.get_peft_model(model, lora).eval()
     adapted.save_pretrained(tmp_path / "adapter")
     build(str(base), tmp_path / "merged.gguf", "F16", print, adapter=str(tmp_path / "adapter"), check=False)

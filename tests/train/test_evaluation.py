@@ -37,8 +37,18 @@ def test_the_agent_gets_the_check_unsplit_and_nothing_hidden(tmp_path):
 
 def test_publishers_columns_load(tmp_path):
     pack = {"entry_point": "f", "prompt": "def f():\n", "buggy_solution": "  1\n", "canonical_solution": "  2\n"}
-    script = {"task_id": "JavaScript/0", "prompt": "const f = () => {\n", "buggy_solution": "}", "test": "console.assert(f())"}
-    question = {"question": "1", "description": "Add.", "global_code": "", "tests": [{"input": "add(1, 2)", "output": "3"}]}
+    script = {
+        "task_id": "JavaScript/0",
+        "prompt": "const f = () => {\n",
+        "buggy_solution": "}",
+        "test": "console.assert(f())",
+    }
+    question = {
+        "question": "1",
+        "description": "Add.",
+        "global_code": "",
+        "tests": [{"input": "add(1, 2)", "output": "3"}],
+    }
     task_file(tmp_path, question, name="refactory-questions.jsonl")
     rows = [pack | {"task_id": "Python/0", "test": CHECK}, pack | script, {"id": "s", "question": "1", "code": BUGGY}]
     python, javascript, student = datasets.load(task_file(tmp_path, *rows))

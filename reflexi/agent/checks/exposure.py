@@ -76,6 +76,8 @@ def readable(project: Project, allowances: Allowances) -> list[str]:
             if (folder / "go").exists():
                 paths += [(folder / "go").resolve().parent.parent / part for part in ("src", *TOOLCHAIN_PARTS)]
     # A link's target is needed as well as the link.
-    present = {Path(form(path)) for path in paths if os.path.exists(path) for form in (os.path.abspath, os.path.realpath)}
+    present = {
+        Path(form(path)) for path in paths if os.path.exists(path) for form in (os.path.abspath, os.path.realpath)
+    }
     chosen = {str(path) for path in present if not home.is_relative_to(path) or str(path) in SYSTEM} - {"/tmp"}
     return sorted(chosen | {path for path in allowances.paths if os.path.exists(path)})

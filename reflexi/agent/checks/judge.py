@@ -60,7 +60,7 @@ class Judge:
 
     def _static(self, survey: Survey, change: Change) -> list[Result]:
         """Static checks on the changed files, with those that no longer fail as passes."""
-        results = {}
+        results: dict[str, Result] = {}
         for source in change.sources:
             error = static.syntax_error(self.bench.idle_sandbox(), source)
             before = [r for r in survey.failing if r.static and r.frames[0].path == source.path]

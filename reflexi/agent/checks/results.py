@@ -74,7 +74,7 @@ class Result:
 
     @property
     def kind(self) -> str | None:
-        return self.failure and self.failure.kind
+        return self.failure.kind if self.failure else None
 
     @property
     def static(self) -> bool:

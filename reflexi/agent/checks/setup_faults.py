@@ -24,7 +24,8 @@ MISSING_MODULE = re.compile(r"ModuleNotFoundError: No module named '(\w+)'")
 
 def _hidden(sandbox: Sandbox, path: str) -> bool:
     real = Path(os.path.normpath(sandbox.project.folder / path.replace(sandbox.home, str(Path.home()), 1)))
-    shown = [sandbox.project.root, sandbox.view, "/proc", "/dev", *exposure.readable(sandbox.project, sandbox.allowances)]
+    shown = [str(sandbox.project.root), str(sandbox.view), "/proc", "/dev"]
+    shown += exposure.readable(sandbox.project, sandbox.allowances)
     private = real in (Path.home(), Path("/tmp")) or sandbox.view.is_relative_to(real)
     return os.path.exists(real) and not private and not any(real.is_relative_to(folder) for folder in shown)
 

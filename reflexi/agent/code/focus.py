@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import cached_property
 
-from reflexi.agent.code.lines import LEXEME, indent, openers, split_comment
+from reflexi.agent.code.lines import LEXEME, indent, openers, shared_prefix, split_comment
 from reflexi.agent.code.source import Edit, Source
 from reflexi.agent.code.spacing import respace
 from reflexi.agent.code.syntax import Unit
@@ -32,11 +32,11 @@ class Focus:
         usable = [row for row in range(unit.start, unit.stop) if lines[row].strip() and row not in unit.doc_lines]
         if not usable:
             return None
-        low = high = min(range(len(usable)), key=lambda index: abs(usable[index] - line))
+        low = high = centre = min(range(len(usable)), key=lambda index: abs(usable[index] - line))
         room = (CODE_TOKENS if unit.names else CODE_TOKENS // 2) - count(lines[usable[low]])
         if room < 0:
             return None
-        for index in sorted(range(len(usable)), key=lambda index, centre=low: abs(index - centre))[1:]:  # type: ignore[misc]
+        for index in sorted(range(len(usable)), key=lambda index: abs(index - centre))[1:]:
             if (room := room - count(lines[usable[index]]) - 1) < 0:
                 break
             low, high = min(low, index), max(high, index)
@@ -68,13 +68,11 @@ class Focus:
         """Only code can change: comments, blank lines and the spacing of unchanged lines stay as the file has them."""
         rows, old = self._old
         new = [code for line in lines if (code := self._code(line))]
-        head = next((i for i, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new)))
-        tail = 0
-        while tail < min(len(old), len(new)) - head and old[-1 - tail] == new[-1 - tail]:
-            tail += 1
-        keys = [[(indent(c), *LEXEME.findall(c)) for c in side[head : len(side) - tail]] for side in (old, new)]
+        head = shared_prefix(old, new)
+        tail = shared_prefix(old[head:][::-1], new[head:][::-1])
+        was, now = ([(indent(c), *LEXEME.findall(c)) for c in side[head : len(side) - tail]] for side in (old, new))
         edits: list[Edit] = []
-        for kind, a, b, c, d in SequenceMatcher(None, *keys, autojunk=False).get_opcodes():
+        for kind, a, b, c, d in SequenceMatcher(None, was, now, autojunk=False).get_opcodes():
             added = new[head + c : head + d]
             if kind == "insert":
                 edits.append(self._insertion(head + a, added))

@@ -10,6 +10,11 @@ WORD = re.compile(r"[^\W\d]\w*")
 LEAVES = re.compile(r"\s*(return|raise|throw|break|continue)\b")
 
 
+def shared_prefix(first: Sequence[object], second: Sequence[object]) -> int:
+    differing = (index for index, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
+    return next(differing, min(len(first), len(second)))
+
+
 def indent(line: str) -> str:
     return line[: len(line) - len(line.lstrip())]
 

@@ -30,7 +30,8 @@ def _header_name(side: str, path: str) -> bytes:
 
 
 def _file_diff(path: str, change: FileChange) -> Iterator[bytes]:
-    for line in diff_bytes(unified_diff, *map(split_lines, change), _header_name("a", path), _header_name("b", path)):
+    before, after = map(split_lines, change)
+    for line in diff_bytes(unified_diff, before, after, _header_name("a", path), _header_name("b", path)):
         yield line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n"
 
 

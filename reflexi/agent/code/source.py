@@ -4,6 +4,7 @@ import codecs
 import io
 import re
 import tokenize
+from bisect import bisect_right
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -46,7 +47,9 @@ class Source:
         if len(data) > SIZE_LIMIT:
             raise UserError(f"{path} is over the size limit of {SIZE_LIMIT // 10**6} MB.")
         if b"\0" in data:
-            raise UserError(f"{path} holds null bytes, so it is binary or UTF-16: only text such as UTF-8 can be fixed.")
+            raise UserError(
+                f"{path} holds null bytes, so it is binary or UTF-16: only text such as UTF-8 can be fixed."
+            )
         language = language_of(path, data)
         try:
             encoding = "utf-8-sig" if data.startswith(codecs.BOM_UTF8) else "utf-8"
@@ -70,7 +73,8 @@ class Source:
         return units(self.language, self.lines)
 
     def unit_at(self, line: int) -> Unit | None:
-        return next((unit for unit in self.units if unit.start <= line < unit.stop), None)
+        index = bisect_right(self.units, line, key=lambda unit: unit.stop)
+        return self.units[index] if index < len(self.units) else None
 
     def edited(self, *edits: Edit) -> "Source":
         """New lines end as their neighbours do, and the file's tail stays as it was."""

@@ -15,14 +15,16 @@ def respace(old: str, new: str) -> str:
     was, now = SPACED_LEXEME.findall(old), SPACED_LEXEME.findall(new)
     gaps, lexemes = [gap[:1] for gap, _ in now], [lexeme for _, lexeme in now]
     kept = set()
-    for a, b, size in SequenceMatcher(None, [lexeme for _, lexeme in was], lexemes, False).get_matching_blocks():
+    # One operator in another's place takes over its spacing.
+    before, after = (["+" if OPERATOR.fullmatch(lexeme) else lexeme for _, lexeme in side] for side in (was, now))
+    for a, b, size in SequenceMatcher(None, before, after, autojunk=False).get_matching_blocks():
         for offset in range(1, size):
             gaps[b + offset] = was[a + offset][0]
             kept.add(b + offset)
     for index in range(1, len(lexemes) - 1):
-        before = lexemes[index - 1]
-        binary = OPERATOR.fullmatch(lexemes[index]) and re.search(r"[\w)\]'\"]$", before) and before not in KEYWORDS
-        generic = lexemes[index] in "<>" and not gaps[index] and before[:1].isupper()
+        left = lexemes[index - 1]
+        binary = OPERATOR.fullmatch(lexemes[index]) and re.search(r"[\w)\]'\"]$", left) and left not in KEYWORDS
+        generic = lexemes[index] in "<>" and not gaps[index] and left[:1].isupper()
         if binary and not generic and not {index, index + 1} <= kept and re.match(r"[-\w(\['\"]", lexemes[index + 1]):
             side = next((gaps[side] for side in (index, index + 1) if side in kept), gaps[index] or gaps[index + 1])
             gaps[index] = gaps[index + 1] = side

@@ -18,6 +18,7 @@ import psutil
 from llama_cpp.llama_chat_format import Jinja2ChatFormatter
 from numpy.typing import NDArray
 
+from reflexi.agent.code.lines import shared_prefix
 from reflexi.agent.errors import UserError
 
 TRUNK_CELLS = 1792
@@ -72,7 +73,7 @@ def quantize_file(source: Path, target: Path, kind: str) -> None:
     _start()
     params = ll.llama_model_quantize_default_params()
     params.ftype, params.nthread = quantization_types()[kind], cores()
-    if ll.llama_model_quantize(os.fsencode(source), os.fsencode(target), ctypes.byref(params)):  # type: ignore[arg-type]
+    if ll.llama_model_quantize(os.fsencode(source), os.fsencode(target), ctypes.byref(params)):
         raise UserError(f"Could not quantise to {kind}: {_reason()}.")
 
 
@@ -104,13 +105,6 @@ def _choices(row: Logits) -> tuple[Choices, float]:
     top = np.argpartition(-logits, TOP)[:TOP] if len(near) > TOP else np.arange(len(near))
     top = top[np.argsort(-logits[top])]
     return list(zip(near[top].tolist(), (logits[top] - total).tolist(), strict=True)), total
-
-
-def _shared(first: Sequence[int], second: Sequence[int]) -> int:
-    for index, (a, b) in enumerate(zip(first, second, strict=False)):
-        if a != b:
-            return index
-    return min(len(first), len(second))
 
 
 class Engine:
@@ -166,7 +160,7 @@ class Engine:
         return b"".join(map(self.piece, tokens))
 
     def ends(self, token: int) -> bool:
-        return ll.llama_vocab_is_eog(self._vocab, token) or ll.llama_vocab_is_control(self._vocab, token)
+        return bool(ll.llama_vocab_is_eog(self._vocab, token) or ll.llama_vocab_is_control(self._vocab, token))
 
     def chat(self, system: str, user: str) -> list[int]:
         """The model's own template, up to the start of its reply. Control tokens in either message stay text."""
@@ -203,7 +197,7 @@ class Engine:
 
     def logits(self, tokens: Sequence[int], last: int = 1) -> Iterator[Logits]:
         """Put `tokens` in the cache, reusing what it holds. Yield the logits after each of the `last` ones."""
-        same = min(_shared(self._cached, tokens), len(tokens) - last)
+        same = min(shared_prefix(self._cached, tokens), len(tokens) - last)
         for sequence in list(self._held):
             self._release(sequence)
         if same < len(self._cached) and not self.forkable:
@@ -239,7 +233,7 @@ class Engine:
         donor, known = 0, 0
         for sequence, held in self._held.items():
             if held.at == branch.at and sequence not in busy:
-                shared = _shared(held.tokens, branch.tokens[:-1])
+                shared = shared_prefix(held.tokens, branch.tokens[:-1])
                 if shared == len(held.tokens) == len(branch.tokens) - 1:
                     del self._held[sequence]
                     return sequence, shared

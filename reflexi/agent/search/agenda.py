@@ -45,7 +45,9 @@ class Agenda:
             for window in range(WINDOWS):
                 best = [line for line in lines if suspect.lines[line] >= 0.99 * suspect.lines[lines[0]]]
                 # Among equally suspect lines, centre on the thickest cluster.
-                centre = max(best[:80], key=lambda line: sum(suspect.lines[n] ** 2 for n in lines if abs(n - line) <= 12))
+                centre = max(
+                    best[:80], key=lambda line: sum(suspect.lines[n] ** 2 for n in lines if abs(n - line) <= 12)
+                )
                 focus = Focus.around(suspect.source, suspect.unit, centre, lambda t: len(self._engine.tokenize(t)))
                 if focus:
                     strength = (suspect.lines[centre] / max(suspect.lines.values())) ** 3

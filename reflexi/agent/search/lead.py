@@ -74,7 +74,9 @@ class Lead:
     ) -> None:
         self.engine, self.survey, self.suspect, self.focus = engine, survey, suspect, focus
         self._strategy = replace(strategy, forks=strategy.forks and engine.forkable)
-        self.trajectory = Trajectory.begin(engine, focus.source.language.name, evidence.task_text(focus, wish), focus.text)
+        self.trajectory = Trajectory.begin(
+            engine, focus.source.language.name, evidence.task_text(focus, wish), focus.text
+        )
         self.vetter = Vetter(survey, focus)
         self.forks = ForkSearch(engine, focus, self.trajectory.code, self._suspicion)
         self.first_reading: list[Forced] = []
@@ -136,8 +138,8 @@ class Lead:
     def _rewritten(self, prompt: list[int], second: list[Forced], rng: Random) -> Iterator[Candidate | None]:
         """Rewrites of the corrected answer, and in later rounds of the first, where the old code is out of sight."""
         engine, trajectory, focus = self.engine, self.trajectory, self.focus
-        signature = sum(len(line) + 1 for row, line in zip(focus.rows, focus.lines, strict=True)
-                        if row < max(focus.unit.body, focus.window.start))  # fmt: skip
+        fixed = sum(row < max(focus.unit.body, focus.window.start) for row in focus.rows)
+        signature = sum(len(line.encode()) + 1 for line in focus.lines[:fixed])
         start = next(at for at in count() if len(engine.spell(trajectory.code[: at + 1])) >= signature)
         afresh = focus.whole and self.rounds % 2 == 0
         prompt, reading = (trajectory.opening, self.first_reading) if afresh else (prompt, second)
@@ -146,7 +148,7 @@ class Lead:
             if not (begun := departure(reading, trajectory.code, start, temperature, rng)):
                 return
             for lines in rewrite(engine, prompt, begun, trajectory.code, temperature, rng):
-                yield lines and self._vetted(Guess(0, tuple(lines), "rewrite")) or None
+                yield self._vetted(Guess(0, tuple(lines), "rewrite")) if lines else None
             if time.monotonic() > self.until:
                 return
 

@@ -61,12 +61,20 @@ def missing_imports(survey: Survey, source: Source) -> Iterator[tuple[Edit, ...]
             row += 1 + text.count("\n", 0, text.find(quote[1], quote.end())) if quote else 0
         for line in dict.fromkeys(_import_lines(survey, source, name)):
             if rows:
-                later = [r for r in rows if "__future__" not in source.lines[r] and _order(source.lines[r]) > _order(line)]
-                at = later[0] if later and later[0] <= _first_block_end(source, rows) else _first_block_end(source, rows)
+                later = [
+                    r for r in rows if "__future__" not in source.lines[r] and _order(source.lines[r]) > _order(line)
+                ]
+                at = (
+                    later[0] if later and later[0] <= _first_block_end(source, rows) else _first_block_end(source, rows)
+                )
                 yield (Edit(at, at, (line,)),)
             else:
                 below_docstring = row != (code[0] if code else 0)
-                gap = ("", "") if re.match(r"def |class |@|async ", source.lines[row]) else ("",) * bool(source.lines[row])
+                gap = (
+                    ("", "")
+                    if re.match(r"def |class |@|async ", source.lines[row])
+                    else ("",) * bool(source.lines[row])
+                )
                 yield (Edit(row, row, ("",) * below_docstring + (line, *gap)),)
 
 

@@ -1,10 +1,9 @@
 """Joins a branch of the model's text back to the original."""
 
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from reflexi.agent.code.lines import LEAVES, LEXEME, block_end, depth, indent, statement_end
+from reflexi.agent.code.lines import LEAVES, LEXEME, block_end, depth, indent, shared_prefix, statement_end
 
 REJOINED_LEXEMES = 3
 MOST_LINES = 6
@@ -22,7 +21,7 @@ class Joined:
 
 def _within_line(old: str, new: str, upcoming: str) -> tuple[list[tuple[float, str]], bool]:
     """Ways to finish the partial line `new` with a tail of `old`, and whether it has clearly rejoined."""
-    column = len(os.path.commonprefix([old, new]))
+    column = shared_prefix(old, new)
     ends = [match.end() for match in LEXEME.finditer(old)]
     written = LEXEME.findall(new)
     fresh = len(written) - sum(end <= column for end in ends)
@@ -35,7 +34,7 @@ def _within_line(old: str, new: str, upcoming: str) -> tuple[list[tuple[float, s
         if depth(line) != depth(old) or (upcoming[:1].isalnum() and new[-1:].isalnum()):
             continue
         agrees = bool(upcoming.strip(" ")) and (old[stop:] + "\n").lstrip(" ").startswith(upcoming.lstrip(" ")[:1])
-        shared = len(os.path.commonprefix([written[::-1][:fresh], before[::-1]])) if stop > column else 0  # type: ignore[list-item]
+        shared = shared_prefix(written[::-1][:fresh], before[::-1]) if stop > column else 0
         rejoined |= agrees and shared >= REJOINED_LEXEMES
         if agrees and (shared or fresh <= 4 or skipped <= 3):
             found.append((0.2 * min(skipped, 5), line))
@@ -70,7 +69,7 @@ def _whole_lines(old: Sequence[str], new: list[str], step: str) -> Iterator[Spli
 def join(original: Sequence[str], text: str, upcoming: str, step: str) -> Joined:
     """`text` is the answer so far: some of `original`, then the branch. `upcoming` is its likeliest next token."""
     *lines, partial = text.split("\n")
-    row = next((i for i, (a, b) in enumerate(zip(original, lines, strict=False)) if a != b), min(len(original), len(lines)))
+    row = shared_prefix(original, lines)
     head, old, new = list(original[:row]), original[row:], lines[row:]
     if upcoming.startswith("\n") and partial.strip():
         new, partial = [*new, partial], ""

@@ -17,7 +17,11 @@ ESCAPES = re.compile(
 DEFINITION = re.compile(r"\b(?:def|class|function|fn|func)\s+(\w+)")
 LITERAL = re.compile(r"""['"].{2,}['"]|\d{2,}(\.\d+)?|[3-9]""")
 RETURNS_LITERAL = re.compile(r"""\s*return +([-\d\s.,()\[\]{}:]|'[^']*'|"[^"]*")+;?""")
-ODD = re.compile(r"[-+*/%] *\+ *[\w(]|[-+] +- +[\w(]|[*/%] +- +[\w(]|\bnot +not\b|[\w)\]] *[-+] 0(\.0)?(?![\w.])|[\w)\]] *\* 1(\.0)?(?![\w.])")
+# Right by luck: `2 * + i`, `n % - i`, `x + 0`.
+ODD = re.compile(
+    r"[-+*/%] *\+ *[\w(]|[-+*/%] +- +[\w(]|\bnot +not\b"
+    r"|[\w)\]] *([-+] *0|\* *1)(\.0?)?(?![\w.])"
+)
 
 
 def _literals(text: str) -> set[str]:
@@ -60,7 +64,9 @@ class Vetter:
                 return True
         if Counter(DEFINITION.findall(old)) - Counter(DEFINITION.findall(new)):
             return True
-        if {line.strip() for line in removed if "assert" in line} != {line.strip() for line in added if "assert" in line}:
+        if {line.strip() for line in removed if "assert" in line} != {
+            line.strip() for line in added if "assert" in line
+        }:
             return True
         for line in added:
             special_case = re.search(r"\b(el)?if\b.*(==| in )", line) and _literals(line) & self._tested

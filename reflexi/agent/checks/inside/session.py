@@ -106,7 +106,7 @@ class Session:
         os.close(writing)
         limits, pending, ending = [test["limit"] for test in request["tests"]], b"", ""
         while not ending:
-            ready = select.select([reading, self._channel], [], [], (limits or [1])[0] + GRACE)[0]
+            ready = select.select([reading, self._channel.fileno()], [], [], (limits or [1])[0] + GRACE)[0]
             block = os.read(reading, 2**16) if reading in ready else b""
             ending = "" if block else "crash" if ready else "timeout"
             *lines, pending = (pending + block).split(b"\n")

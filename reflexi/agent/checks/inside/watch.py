@@ -50,7 +50,7 @@ class Watcher:
                     self.denied.add(name)
             return lookup(mapping, name)
 
-        environ.__getitem__ = watched  # type: ignore[method-assign,assignment]
+        environ.__getitem__ = watched  # type: ignore[method-assign]
 
     def place(self, filename: str) -> tuple[str, bool] | None:
         """A project file's path from the root, and whether it holds tests."""
