@@ -1,26 +1,24 @@
 """Chooses among passing candidates. The first to pass is often ugly, and sometimes wrong."""
 
-import ast
+import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from difflib import SequenceMatcher
 from random import Random
-from typing import Any
 
+from reflexi.agent import vote
 from reflexi.agent.checks.judge import Judge
 from reflexi.agent.checks.results import Call
-from reflexi.agent.code.lines import LEXEME, WORD, indent, shared_prefix, statement_end
-from reflexi.agent.code.names import ASSIGNMENT
-from reflexi.agent.code.source import Edit
-from reflexi.agent.code.spacing import SPACED_LEXEME
+from reflexi.agent.clock import Stopped
+from reflexi.agent.code.lines import LEXEME, shared_prefix
 from reflexi.agent.model.trajectory import FENCE
+from reflexi.agent.search import neighbours
 from reflexi.agent.search.lead import Candidate, Lead
 
-FINALISTS = 6
-SHRINK_TRIALS = 12
+FINALISTS = 5
 TOKENS_PAST_EDIT = 12
-INPUTS = 60
+TIDYING_SHARE = 0.02  # Of the time limit, for each of shrinking and trying rivals.
 
 
 @dataclass
@@ -28,9 +26,20 @@ class Finalist:
     candidate: Candidate
     stranded: int = 0
     """Lines that ran before, or were added, and that no test reaches now: a sign of a fix that dodges the bug."""
-    score: float = 0.0
+    naturalness: float = 0.0
+    support: float = 0.0
     calls: Sequence[Call] = ()
     answers: Sequence[str] = ()
+
+    @property
+    def score(self) -> float:
+        return self.naturalness - size(self.candidate) - 4 * min(self.stranded, 5) + 10 * self.support
+
+    @property
+    def doubtful(self) -> bool:
+        """A true fix nearly always makes the code clearly likelier, and is seldom large."""
+        rewritten = self.candidate.origin == "rewrite" and size(self.candidate) > 30
+        return self.stranded > 1 or self.naturalness < 2 or rewritten
 
 
 def size(candidate: Candidate) -> int:
@@ -44,46 +53,41 @@ def size(candidate: Candidate) -> int:
     return total
 
 
-def _smaller(candidate: Candidate) -> Iterator[tuple[Edit, ...]]:
-    """The candidate less one of its parts, or less a variable that it left unused."""
-    source, unit, edits = candidate.focus.source, candidate.focus.unit, candidate.edits
-    for index, edit in enumerate(edits):
-        before, after = edits[:index], edits[index + 1 :]
-        yield before + after
-        old = source.lines[edit.start : edit.stop]
-        for row in range(len(edit.lines)) if len(edit.lines) > max(1, len(old)) else ():
-            lines = edit.lines[:row] + edit.lines[statement_end(edit.lines, row) :]
-            yield (*before, replace(edit, lines=lines), *after)
-            if block := edit.lines[row + 1 : statement_end(edit.lines, row)]:
-                freed = tuple(indent(edit.lines[row]) + line.removeprefix(indent(block[0])) for line in block)
-                yield (*before, replace(edit, lines=lines[:row] + freed + lines[row:]), *after)
-        if len(old) == len(edit.lines) == 1:
-            was, now = ([match[0] for match in SPACED_LEXEME.finditer(line)] for line in (old[0], edit.lines[0]))
-            steps = [s for s in SequenceMatcher(None, was, now, autojunk=False).get_opcodes() if s[0] != "equal"]
-            for _, a, b, c, d in steps if len(steps) > 1 else ():
-                yield (*before, replace(edit, lines=("".join(now[:c] + was[a:b] + now[d:]),)), *after)
-    new = source.edited(*edits).lines
-    counts_before = Counter(WORD.findall("\n".join(source.lines[unit.start : unit.stop])))
-    counts = Counter(WORD.findall("\n".join(new[unit.start : unit.stop + len(new) - len(source.lines)])))
-    for row in range(unit.body, unit.stop) if unit.names else ():
-        match = ASSIGNMENT.match(source.lines[row])
-        orphan = match and counts[match[1]] == 1 < counts_before[match[1]] and "(" not in source.lines[row]
-        untouched = not any(edit.start <= row < edit.stop for edit in edits)
-        if orphan and untouched and source.language.comment not in source.lines[row]:
-            yield tuple(sorted([*edits, Edit(row, row + 1, ())], key=lambda edit: (edit.start, edit.stop)))
+def _promise(candidate: Candidate) -> float:
+    return candidate.cost + size(candidate) / 2
 
 
-def shrink(judge: Judge, lead: Lead, candidate: Candidate) -> Candidate:
-    tried: set[tuple[Edit, ...]] = set()
-    while len(tried) < SHRINK_TRIALS and judge.clock.left > 2:
-        edits = next((e for e in _smaller(candidate) if e not in tried and lead.vetter.acceptable(e)), None)
-        if edits is None:
+def _passes(judge: Judge, lead: Lead, candidate: Candidate) -> bool:
+    return judge.trial(lead.survey, candidate.change).kind == "passes"
+
+
+def _shrunk(judge: Judge, lead: Lead, candidate: Candidate, until: float) -> Candidate:
+    tried = {candidate.edits}
+    while time.monotonic() < until:
+        options = filter(None, map(candidate.instead, neighbours.smaller(lead.focus, candidate.lines)))
+        if not (
+            smaller := next((o for o in options if o.edits not in tried and lead.vetter.acceptable(o.edits)), None)
+        ):
             break
-        tried.add(edits)
-        smaller = replace(candidate, edits=edits)
-        if judge.trial(lead.survey, smaller.change).kind == "passes":
-            candidate = smaller
+        tried.add(smaller.edits)
+        candidate = smaller if _passes(judge, lead, smaller) else candidate
     return candidate
+
+
+def _tidied(judge: Judge, lead: Lead, passing: Sequence[Candidate]) -> list[Candidate]:
+    """The most promising, each as small as it can be, and any rival on their lines that passes too."""
+    seconds = TIDYING_SHARE * judge.clock.limit
+    until = time.monotonic() + seconds
+    found = sorted(passing, key=_promise)[:FINALISTS]
+    pool = [_shrunk(judge, lead, candidate, until) for candidate in found]
+    # Half of a change within a line can pass by luck, as `i % j % i` does for `i % j`.
+    pool += [whole for whole, part in zip(found, pool, strict=True) if len(whole.lines) == len(part.lines)]
+    until = time.monotonic() + seconds
+    for candidate in pool[:2]:
+        for rival in lead.unseen(candidate, neighbours.rivals(lead.focus, candidate.lines)):
+            if time.monotonic() < until and _passes(judge, lead, rival):
+                pool.append(rival)
+    return sorted({candidate.edits: candidate for candidate in pool}.values(), key=_promise)[: FINALISTS + 1]
 
 
 def naturalness(lead: Lead, candidate: Candidate) -> float:
@@ -100,94 +104,51 @@ def naturalness(lead: Lead, candidate: Candidate) -> float:
     return sum(step.logprob for step in reading) - sum(s.logprob for s in lead.first_reading[head : len(old) - cut])
 
 
-def _mutate(value: Any, others: list[Any], rng: Random) -> Any:
-    """A value like `value`: near it, or mixed with others that the tests gave the same parameter."""
-    other = rng.choice([o for o in others if type(o) is type(value)] or [value])
-    if isinstance(value, bool) or value is None or isinstance(value, dict | set | bytes):
-        return other
-    if isinstance(value, int | float):
-        near = rng.choice([value, other]) + rng.choice([-2, -1, 1, 2, 3, 5, 7])
-        return near if near >= min(o for o in [value, *others] if isinstance(o, int | float)) else value + 1
-    items = list(value)
-    pool = [item for sequence in [value, *others] if type(sequence) is type(value) for item in sequence]
-    for _ in range(rng.randint(1, 3)) if pool else ():
-        at, item = rng.randint(0, len(items)), rng.choice(pool)
-        fresh = item if isinstance(value, str) or rng.random() < 0.5 else _mutate(item, pool, rng)
-        items[at : at + rng.randint(0, 1)] = [fresh] * (rng.random() < 0.8)
-    return "".join(items) if isinstance(value, str) else type(value)(items)
-
-
-def _inputs(calls: Sequence[Call], rng: Random) -> list[list[str]]:
-    seeds = []
-    for call in calls:
-        try:
-            seeds.append([ast.literal_eval(argument) for argument in call.arguments])
-        except (ValueError, SyntaxError):  # Such as inf, which has no literal.
-            continue
-    columns = [list(column) for column in zip(*seeds, strict=True)]
-    return [
-        [repr(_mutate(v, column, rng) if rng.random() < 0.8 else v) for v, column in zip(seed, columns, strict=True)]
-        for seed in (rng.choices(seeds, k=INPUTS) if seeds else [])
-    ]
-
-
-def observe(judge: Judge, lead: Lead, candidate: Candidate) -> Finalist:
-    """Trace a passing candidate under the tests that reach it."""
-    finalist = Finalist(candidate)
-    survey, change, source, unit = lead.survey, finalist.candidate.change, lead.focus.source, lead.focus.unit
+def _traced(judge: Judge, lead: Lead, candidate: Candidate) -> Finalist:
+    survey, change, source, unit = lead.survey, candidate.change, lead.focus.source, lead.focus.unit
     span = range(unit.start, unit.stop)
     before = [
-        r
-        for r in survey.results.values()
-        if r.id in survey.collected.tests and r.lines and r.reaches(source.path, span)
+        r for r in survey.results.values() if r.lines and r.id not in survey.others and r.reaches(source.path, span)
     ]
-    before = sorted((r for r in before if r.id not in survey.others), key=lambda result: result.passed)[:12]
-    after = judge.bench.run(survey, change, judge.plan(survey, before), detail=True) if change.unit else []
-    if after and all(result.passed for result in after):
-        finalist.calls = [call for result in after for call in result.calls]
-        new = change.sources[0].lines
-        ran = {
-            source.lines[line].strip()
-            for result in before
-            for line in result.lines.get(source.path, ())
-            if line in span
-        }
-        ran |= {line.strip() for edit in finalist.candidate.edits for line in edit.lines if not line.endswith(":")}
-        runs = {new[line].strip() for result in after for line in result.lines.get(source.path, ()) if line < len(new)}
-        present = new[unit.start : unit.stop + len(new) - len(source.lines)]
-        finalist.stranded = len((ran - runs) & {line.strip() for line in present})
-    return finalist
+    before = sorted(before, key=lambda result: result.passed)[:12] if change.unit else []
+    after = judge.bench.run(survey, change, judge.plan(survey, before), detail=True)
+    if not (after and all(result.passed for result in after)):
+        return Finalist(candidate)
+    new = change.sources[0].lines
+    ran = {source.lines[line].strip() for r in before for line in r.lines.get(source.path, ()) if line in span}
+    ran |= {line.strip() for edit in candidate.edits for line in edit.lines if not line.endswith(":")}
+    runs = {new[line].strip() for result in after for line in result.lines.get(source.path, ()) if line < len(new)}
+    present = {line.strip() for line in new[unit.start : unit.stop + len(new) - len(source.lines)]}
+    return Finalist(candidate, len((ran - runs) & present), calls=[call for result in after for call in result.calls])
 
 
-def _vote(judge: Judge, lead: Lead, finalists: list[Finalist], rng: Random) -> None:
-    """Where finalists differ on generated inputs, side with the majority, and against crashes and hangs."""
-    calls = [call for call in finalists[0].calls if call.path == lead.focus.source.path]
-    if not calls:
+def _hold_vote(judge: Judge, lead: Lead, finalists: list[Finalist], rng: Random) -> None:
+    if not (calls := [call for call in finalists[0].calls if call.path == lead.focus.source.path]):
         return
     name = Counter(call.name for call in calls).most_common(1)[0][0]
-    inputs = _inputs([call for call in calls if call.name == name], rng)
+    inputs = vote.inputs_like([call for call in calls if call.name == name], rng)
     for finalist in finalists:
         finalist.answers = judge.bench.probe(lead.survey, finalist.candidate.change, name, inputs)
     voters = [finalist for finalist in finalists if finalist.answers]
-    disputed = [answers for answers in zip(*(voter.answers for voter in voters), strict=True) if len(set(answers)) > 1]
-    for index, voter in enumerate(voters if disputed else ()):
-        support = sum(answers.count(answers[index]) * (answers[index] not in "!~") for answers in disputed)
-        voter.score += 5 * support / len(disputed) / len(voters)
+    for voter, share in zip(voters, vote.support([voter.answers for voter in voters]), strict=True):
+        voter.support = share
 
 
 def choose(judge: Judge, lead: Lead, passing: Sequence[Candidate], rng: Random) -> list[Finalist]:
     """The best first. Those after it each behave differently, as far as that could be seen."""
-    short_list = sorted(passing, key=lambda candidate: candidate.cost + 0.2 * size(candidate))[:FINALISTS]
-    shrunk = {smaller.edits: smaller for smaller in (shrink(judge, lead, candidate) for candidate in short_list)}
-    # From the bottom up, so that each reading finds the start of the one before it in the cache.
-    ordered = sorted(shrunk.values(), key=lambda candidate: -candidate.edits[0].start)
-    finalists = [observe(judge, lead, candidate) for candidate in ordered]
-    if len(finalists) > 1:
+    try:
+        # From the bottom up, so that each reading finds the start of the one before it in the cache.
+        pool = sorted(_tidied(judge, lead, passing), key=lambda candidate: -candidate.edits[0].start)
+        finalists = [_traced(judge, lead, candidate) for candidate in pool]
         for finalist in finalists:
-            likelihood = naturalness(lead, finalist.candidate)
-            finalist.score = (likelihood - size(finalist.candidate)) / 2 - 2 * min(finalist.stranded, 5)
-        _vote(judge, lead, finalists, rng)
-    distinct: dict[object, Finalist] = {}
-    for finalist in sorted(finalists, key=lambda finalist: -finalist.score):
-        distinct.setdefault(tuple(finalist.answers) or finalist.candidate.edits, finalist)
-    return list(distinct.values())
+            finalist.naturalness = naturalness(lead, finalist.candidate)
+        if len(finalists) > 1:
+            _hold_vote(judge, lead, finalists, rng)
+    except Stopped:
+        return [Finalist(min(passing, key=_promise))]
+    alike: dict[object, list[Finalist]] = {}
+    for finalist in finalists:
+        alike.setdefault(tuple(finalist.answers) or finalist.candidate.edits, []).append(finalist)
+    # Among patches that behave the same, the model's taste counts for less than a small diff.
+    distinct = (max(group, key=lambda f: f.score - 1.5 * size(f.candidate)) for group in alike.values())
+    return sorted(distinct, key=lambda finalist: -finalist.score)

@@ -31,6 +31,10 @@ class Clock:
         if self.cancelled.is_set() or self.left <= 0:
             raise Stopped
 
+    def restart(self) -> None:
+        self.start, self.reserve = time.monotonic(), 0.0
+        self.cancelled.clear()
+
     @contextmanager
     def paused(self) -> Iterator[None]:
         before = time.monotonic()

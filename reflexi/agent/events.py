@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from reflexi.agent.checks.results import Counts
+from reflexi.agent.code.focus import Focus
 from reflexi.agent.code.patch import Patch
 
 Status = Literal["fixed", "suggested", "clean", "partial", "not_fixed", "error"]
@@ -22,6 +23,9 @@ class Checked:
     counts: Counts
     failing: dict[str, str]
     """What each failure in scope looks like, by its check's id."""
+    others: dict[str, str]
+    excused: dict[str, str]
+    """Why some of the others say nothing about the code: they are flaky, or the set-up is at fault."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,12 @@ class Suspected:
     """The lines that the model sees, by number from 1."""
     suspects: list[int]
     whole: bool
+
+    @classmethod
+    def of(cls, focus: Focus, ranked: list[int]) -> "Suspected":
+        shown = {row + 1: focus.source.lines[row] for row in focus.rows}
+        suspects = [line + 1 for line in ranked if line in focus.window][:5]
+        return cls(focus.source.path, focus.unit.title, shown, suspects, focus.whole or not focus.unit.names)
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,13 @@ import re
 from collections.abc import Mapping, Sequence
 
 from reflexi.agent.checks.results import Call, Frame, Result
-from reflexi.agent.checks.survey import Survey
+from reflexi.agent.checks.survey import OLD, UNRELATED, Survey
 from reflexi.agent.code.focus import Focus
 from reflexi.agent.code.lines import WORD, indent, words
 from reflexi.agent.code.names import defined_names, imports_of
 from reflexi.agent.code.patch import edits_between
 from reflexi.agent.code.source import Source
+from reflexi.agent.events import Checked
 from reflexi.agent.project import TEST_FILE
 
 DOC_CHARACTERS = 900
@@ -83,6 +84,13 @@ def failure_text(survey: Survey, result: Result, *, for_model: bool = True) -> s
         state = _values(inner, place) if for_model else ""
         lines.append(f"at `{place}`" + f" with {state}" * bool(state))
     return "\n".join(lines)
+
+
+def checked(survey: Survey) -> Checked:
+    failing = {result.id: failure_text(survey, result, for_model=False) for result in survey.failing}
+    others = {name: failure_text(survey, survey.results[name], for_model=False) for name in survey.others}
+    excused = {name: reason for name, reason in survey.others.items() if reason not in (UNRELATED, OLD)}
+    return Checked(survey.counts, failing, others, excused)
 
 
 def _heading(source: Source) -> str:

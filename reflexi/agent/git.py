@@ -32,9 +32,10 @@ def names(folder: Path, command: str, *args: str) -> list[str]:
     return [os.fsdecode(name) for name in (run(folder, command, "-z", *args) or b"").split(b"\0") if name]
 
 
-def changed_lines(root: Path, path: str, since: str) -> set[int]:
-    """The lines of the work tree's `path`, from 0, that differ from revision `since`."""
-    diff = run(root, "diff-index", "-p", "-U0", "--diff-filter=M", "--no-ext-diff", since, "--", path) or b""
+def changed_lines(root: Path, path: str, since: str, staged: bool) -> set[int]:
+    """The lines of `path` in the work tree or the index, from 0, that differ from revision `since`."""
+    options = ["-p", "-U0", "--diff-filter=M", "--no-ext-diff", *["--cached"] * staged]
+    diff = run(root, "diff-index", *options, since, "--", path) or b""
     lines: set[int] = set()
     for start, count in re.findall(rb"^@@ \S+ \+(\d+)(?:,(\d+))? @@", diff, re.M):
         # A deletion has no line of its own, so it marks both neighbours.

@@ -109,7 +109,9 @@ def _add_history(survey: Survey, scores: Scores, paths: list[str]) -> None:
     commits = (git.line(project.root, "rev-list", "--first-parent", f"-{RECENT_COMMITS + 1}", "HEAD") or "").split()
     for revision, factor in zip(dict.fromkeys(commits[:1] + commits[-1:]), (2.0, 1.25), strict=False):
         for path in paths:
-            changed = git.changed_lines(project.root, path, revision) if path not in survey.changed else set()
+            changed = (
+                git.changed_lines(project.root, path, revision, project.staged) if path not in survey.changed else set()
+            )
             for line in changed & scores[path].keys():
                 scores[path][line] *= factor
 

@@ -1,144 +1,185 @@
 """The agent: evidence, locate, reflect, correct, verify, choose, propose."""
 
+import math
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Collection, Generator, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from random import Random
 
 from reflexi.agent import evidence
 from reflexi.agent.checks.bench import Bench
 from reflexi.agent.checks.judge import Judge, Verdict
 from reflexi.agent.checks.survey import Survey
-from reflexi.agent.choose import Finalist, choose, observe, size
+from reflexi.agent.choose import Finalist, choose
 from reflexi.agent.clock import Stopped
-from reflexi.agent.events import Checked, Event, Outcome, Reflected, Suspected, Tried, Working
+from reflexi.agent.code.source import Source
+from reflexi.agent.events import Event, Outcome, Reflected, Suspected, Tried, Working
 from reflexi.agent.model.loader import Loader
 from reflexi.agent.proposal import Proposal, conclude, confirm
 from reflexi.agent.search.agenda import Agenda
+from reflexi.agent.search.instruction import Instruction, place_for
 from reflexi.agent.search.lead import Candidate, Lead, Strategy
 
 FIRST_TURN, TURN_GROWTH = 6.0, 1.5
 LOOK_FURTHER = 1.2
 CHOOSING = 2.0
+SECOND_LOOKS = 2  # Further turns for a better patch, when the one that passes is doubtful.
+EARLIER_EDIT_COST = 8
+VERSIONS_COMPARED = 4
 
 Helpful = list[tuple[Candidate, Verdict]]
 
 
+@dataclass
 class Repair:
     """One run. Its events end with an Outcome, unless it raises UserError."""
 
-    def __init__(
-        self, bench: Bench, loader: Loader, strategy: Strategy, seed: int = 0, wish: str | None = None
-    ) -> None:
-        self._judge, self._loader, self._clock = Judge(bench), loader, bench.clock
-        self._strategy, self._rng, self._wish = strategy, Random(seed), wish
-        self._outcome = Outcome("not_fixed", model=loader.name)
+    bench: Bench
+    loader: Loader
+    strategy: Strategy
+    seed: int = 0
+    wish: str | None = None
+    """A hint where something fails, and an instruction where nothing does."""
+    base: Mapping[str, Source] = field(default_factory=dict)
+    """An earlier patch to go on from."""
+    rejected: Collection[bytes] = ()
+    """Versions of files that the user has turned down."""
+
+    def __post_init__(self) -> None:
+        self._judge, self._clock, self._rng = Judge(self.bench), self.bench.clock, Random(self.seed)
+        self._outcome = Outcome("not_fixed", model=self.loader.name)
         self._best: Proposal | None = None
-        self._tokens_at_start = 0
+        self._finalists: dict[Lead, list[Finalist]] = {}
+        self._confirming, self._doubtful = 0.0, False
 
     def events(self) -> Iterator[Event]:
         first = None
         try:
             yield Working("Running the tests")
-            first = self._judge.bench.survey({})
-            failures = {result.id: evidence.failure_text(first, result, for_model=False) for result in first.failing}
-            yield Checked(first.counts, failures)
-            if first.failing:
-                yield from self._search(first)
+            first = self.bench.survey(dict(self.base))
+            yield evidence.checked(first)
+            if first.failing or self.wish:
+                yield Working("Loading the model")
+                self._engine = self.loader.engine(self._clock)
+                self._tokens_before = self._engine.usage.tokens
+                self._confirming = min(self._clock.limit / 3, 1 + 1.5 * first.seconds)
+                self._clock.reserve = self._confirming + min(CHOOSING, self._clock.limit / 10)
+                yield from self._search(first) if first.failing else self._carry_out(first, self.wish or "")
         except Stopped:
             pass
-        self._clock.reserve = 0
         if first and self._best and self._best.results is None and not self._clock.cancelled.is_set():
-            yield Working("Confirming in a fresh process")
-            self._best = confirm(self._judge, first, self._best)
-        yield conclude(self._outcome, first, self._best, self._clock)
+            yield from self._confirm(first, self._best)
+        yield conclude(self._outcome, first, self._best, self._clock, wished=bool(self.wish))
 
     def _search(self, first: Survey) -> Iterator[Event]:
-        clock = self._clock
-        confirming = min(clock.limit / 3, 1 + 1.5 * first.seconds)
-        yield Working("Loading the model")
-        engine = self._loader.engine(clock)
-        self._tokens_at_start = engine.usage.tokens
-        agenda = Agenda(engine, self._strategy, self._wish)
+        agenda, reserve = Agenda(self._engine, self.strategy, self.wish), self._clock.reserve
         suspects = agenda.add(first, 1)
         self._outcome.suspects = [f"{s.source.path}:{s.top_lines[0] + 1} ({s.unit.title})" for s in suspects[:5]]
+        second_looks = SECOND_LOOKS
         while lead := agenda.next():
-            clock.reserve = confirming + min(CHOOSING, clock.limit / 10)
             helpful: Helpful = []
-            try:
+            self._clock.reserve = reserve
+            with suppress(Stopped):
                 yield from self._turn(first, lead, helpful)
-            except Stopped:
-                if not helpful:
-                    raise
-            clock.reserve = confirming
-            if helpful and (yield from self._build_on(first, lead, helpful, agenda)):
-                return
+            self._clock.reserve = self._confirming
+            if passing := [candidate for candidate, verdict in helpful if verdict.kind == "passes"]:
+                yield Working("Choosing among the patches that pass")
+                self._choose(lead, passing)
+            self._clock.reserve = reserve
+            self._clock.check()
+            if helpful and not (passing or self._finalists):
+                self._build_on(lead, helpful, agenda)
+            if self._best and not self._best.remaining:
+                if self._doubtful and second_looks:
+                    second_looks -= 1
+                elif (yield from self._confirm(first, self._best)):
+                    return
 
     def _turn(self, first: Survey, lead: Lead, helpful: Helpful) -> Iterator[Event]:
         """Reflect, correct and verify at one place, for a while. What helps is added to `helpful`."""
-        yield _suspected(lead)
-        reflection = ""
-        for reflection in lead.reflect(self._rng):
-            yield Reflected(reflection, False)
-        yield Reflected(reflection, True)
-        self._judge.patience, enough = 1 + lead.rounds / 2, float("inf")
+        yield Suspected.of(lead.focus, lead.suspect.top_lines)
+        yield from _streamed(lead.reflect(self._rng))
+        self._judge.patience, enough = 1 + lead.rounds / 2, math.inf
         for candidate in lead.correct(FIRST_TURN * TURN_GROWTH**lead.rounds, self._rng):
-            self._outcome.tokens = lead.engine.usage.tokens - self._tokens_at_start
-            if candidate:
-                verdict = self._judge.trial(lead.survey, candidate.change)
-                self._outcome.tried += 1
-                if verdict.helps:
-                    helpful.append((candidate, verdict))
-                    self._keep(first, lead, candidate, verdict)
-                if verdict.kind == "passes":
-                    enough = min(enough, self._look_further(lead, candidate, first_pass=enough == float("inf")))
-                yield Tried(self._outcome.tried, candidate.summary, verdict.kind, self._outcome.tokens)
+            if candidate and (verdict := (yield from self._verify(lead.survey, candidate))).helps:
+                helpful.append((candidate, verdict))
+                remaining = len(lead.survey.failing) - verdict.mended
+                if remaining < (self._best.remaining if self._best else len(first.failing)):
+                    self._best = Proposal.of(lead.survey, candidate, remaining)  # In case the run is stopped.
+                if verdict.kind != "passes":
+                    lead.follow_up(candidate)
+                elif enough == math.inf:
+                    further = (LOOK_FURTHER + self._clock.elapsed / 10) * lead.forking
+                    lead.favour(candidate, further + FIRST_TURN)
+                    enough = time.monotonic() + further
             if time.monotonic() >= enough:
                 return
 
-    def _look_further(self, lead: Lead, candidate: Candidate, first_pass: bool) -> float:
-        """When to stop after a pass: soon, unless the patch leaves code that no longer runs."""
-        doubtful = observe(self._judge, lead, candidate).stranded > 1
-        seconds = FIRST_TURN if doubtful else (LOOK_FURTHER + self._clock.elapsed / 10) * lead.forking
-        if first_pass:
-            lead.forks.favour(candidate.edits[0].start)
-            lead.until = max(lead.until, time.monotonic() + seconds + FIRST_TURN)
-        return time.monotonic() + seconds
+    def _verify(self, survey: Survey, candidate: Candidate) -> Generator[Event, None, Verdict]:
+        change = candidate.change
+        refused = self.rejected and change.sources[0].data in self.rejected
+        verdict = Verdict("fails") if refused else self._judge.trial(survey, change)
+        self._outcome.tried += 1
+        self._outcome.tokens = self._engine.usage.tokens - self._tokens_before
+        yield Tried(self._outcome.tried, candidate.summary, verdict.kind, self._outcome.tokens)
+        return verdict
 
-    def _keep(self, first: Survey, lead: Lead, candidate: Candidate, verdict: Verdict) -> None:
-        """Remember the best so far, in case the run is stopped."""
-        remaining = len(lead.survey.failing) - verdict.mended
-        if remaining < (self._best.remaining if self._best else len(first.failing)):
-            self._best = Proposal.of(lead.survey, candidate, remaining)
+    def _choose(self, lead: Lead, passing: list[Candidate]) -> None:
+        """Rank what passes at this place, then against what passed at others."""
+        earlier = [finalist.candidate for finalist in self._finalists.get(lead, [])]
+        self._finalists[lead] = choose(self._judge, lead, earlier + passing, self._rng)
+        pairs = [(lead, finalist) for lead, finalists in self._finalists.items() for finalist in finalists]
+        pairs = [pair for pair in pairs if pair[1].candidate.change.sources[0].data not in self.rejected]
+        pairs.sort(key=lambda pair: EARLIER_EDIT_COST * bool(pair[0].survey.changed) - pair[1].score)
+        if proposals := [Proposal.of(lead.survey, finalist.candidate, 0, finalist.calls) for lead, finalist in pairs]:
+            self._best, self._doubtful = replace(proposals[0], alternatives=proposals[1:]), pairs[0][1].doubtful
 
-    def _build_on(self, first: Survey, lead: Lead, helpful: Helpful, agenda: Agenda) -> Generator[Event, None, bool]:
-        """Finish with the best passing candidate, or make the most helpful one the next round's answer."""
-        if passing := [candidate for candidate, verdict in helpful if verdict.kind == "passes"]:
-            yield Working("Choosing among the patches that pass")
-            try:
-                finalists = choose(self._judge, lead, passing, self._rng)
-            except Stopped:
-                finalists = [Finalist(min(passing, key=size))]
-            proposals = [Proposal.of(lead.survey, finalist.candidate, 0, finalist.calls) for finalist in finalists]
+    def _build_on(self, lead: Lead, helpful: Helpful, agenda: Agenda) -> None:
+        """Make the most helpful candidate the next round's answer."""
+        candidate, verdict = max(helpful, key=lambda pair: (pair[1].mended, pair[1].progress, -pair[0].cost))
+        proposal = Proposal.of(lead.survey, candidate, 0)
+        survey = self.bench.survey(proposal.changed, lead.survey)
+        if survey.failing:
+            agenda.add(survey, agenda.current * (1.5 if verdict.mended else 0.6))
         else:
-            candidate, verdict = max(helpful, key=lambda pair: (pair[1].mended, pair[1].progress, -pair[0].cost))
-            proposal = Proposal.of(lead.survey, candidate, 0)
-            survey = self._judge.bench.survey(proposal.changed, lead.survey)
-            if survey.failing:
-                agenda.add(survey, agenda.current * (1.5 if verdict.mended else 0.6))
-                return False
-            proposals = [proposal]
-        self._clock.reserve = 0
-        yield Working("Confirming in a fresh process")
-        for index, proposal in enumerate(proposals):
             self._best = proposal
-            self._best = confirm(self._judge, first, proposal, proposals[index + 1 :])
-            if self._best and not self._best.remaining:
-                return True
+
+    def _confirm(self, first: Survey, best: Proposal) -> Generator[Event, None, bool]:
+        """Keep `best`, or else an alternative, if a fresh process bears it out. Returns whether all is mended."""
+        yield Working("Confirming in a fresh process")
+        self._clock.reserve, self._best, self._finalists, self._doubtful = 0, None, {}, False
+        proposals = [best, *best.alternatives]
+        for index, proposal in enumerate(proposals):
+            confirmed = confirm(self._judge, first, proposal)
+            if confirmed and confirmed.remaining < max(1, len(first.failing)):
+                self._best = replace(confirmed, alternatives=proposals[index + 1 :])
+                return not confirmed.remaining
         return False
 
+    def _carry_out(self, first: Survey, wish: str) -> Iterator[Event]:
+        """Reflect, rewrite and verify, for an instruction that no test checks."""
+        if not (focus := place_for(self._engine, first, wish)):
+            return
+        instruction, harmless = Instruction(self._engine, first, focus, wish), list[Candidate]()
+        yield Suspected.of(focus, [])
+        yield from _streamed(instruction.reflect(self._rng))
+        for candidate in instruction.correct(self._rng):
+            if candidate and (yield from self._verify(first, candidate)).kind == "passes":
+                harmless.append(candidate)
+                self._best = Proposal.of(first, harmless[0], 0)
+            if len(harmless) >= VERSIONS_COMPARED or (harmless and self._clock.elapsed > self._clock.left / 2):
+                break
+        if len(harmless) > 1:
+            yield Working("Choosing among the patches that break nothing")
+            harmless.sort(key=instruction.fit, reverse=True)
+        if harmless:
+            best, *others = (Proposal.of(first, candidate, 0) for candidate in harmless)
+            self._best = replace(best, alternatives=others)
 
-def _suspected(lead: Lead) -> Suspected:
-    focus = lead.focus
-    shown = {row + 1: focus.source.lines[row] for row in focus.rows}
-    suspects = [line + 1 for line in lead.suspect.top_lines if line in focus.window][:5]
-    return Suspected(focus.source.path, focus.unit.title, shown, suspects, focus.whole or not focus.unit.names)
+
+def _streamed(reflection: Iterator[str]) -> Iterator[Event]:
+    text = ""
+    for text in reflection:
+        yield Reflected(text, done=False)
+    yield Reflected(text, done=True)

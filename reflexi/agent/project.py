@@ -6,7 +6,8 @@ import re
 import shutil
 import subprocess
 import sys
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -24,6 +25,10 @@ ASK_PYTHON = (
     "mapped = [p + '/..' for m in editable for p in getattr(m, 'MAPPING', {}).values()];"
     "print(json.dumps([sys.version_info[:2], sys.executable, [sys.prefix, sys.base_prefix], sys.path + mapped]))"
 )
+
+
+def _marked(folder: Path) -> bool:
+    return any((folder / name).is_file() for name in MARKERS)
 
 
 @dataclass(frozen=True)
@@ -59,16 +64,24 @@ class Project:
     chosen_python: str | None = None
     import_first: tuple[Path, ...] = ()
     """Folders to put ahead of whatever the interpreter has installed."""
+    overlay: Mapping[str, bytes | None] = field(default_factory=dict)
+    """Files that tests see in place of those on disk. None stands for a missing one."""
+    staged: bool = False
+    """Whether a commit is being judged, rather than the work tree."""
 
     @classmethod
     def around(cls, path: Path) -> "Project":
         start, cwd, home = path if path.is_dir() else path.parent, Path.cwd(), Path.home().resolve()
-        top = git.line(start, "rev-parse", "--show-toplevel")
-        above = [start, *start.parents]
-        above = [f for f in above if (f.is_relative_to(top) if top else f == start or not home.is_relative_to(f))]
-        marked = next((folder for folder in above if any((folder / name).is_file() for name in MARKERS)), None)
-        root = Path(top) if top else marked or (cwd if cwd in above else start)
-        return cls(root, marked or root, bool(top))
+        if top := git.line(start, "rev-parse", "--show-toplevel"):
+            return cls(Path(top), Path(top), True).nearest(start)
+        above = [start, *(folder for folder in start.parents if not home.is_relative_to(folder))]
+        root = next(filter(_marked, above), cwd if cwd in above else start)
+        return cls(root, root, False)
+
+    def nearest(self, path: Path) -> "Project":
+        """The project that `path` belongs to, in a work tree that may hold several."""
+        above = (folder for folder in [path, *path.parents] if folder.is_relative_to(self.root))
+        return replace(self, folder=next(filter(_marked, above), self.root))
 
     def name(self, path: Path) -> str:
         if not path.is_relative_to(self.root):

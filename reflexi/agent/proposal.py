@@ -1,10 +1,11 @@
 """From a promising candidate to what the user is told: confirm it, and say truly how far it got."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from reflexi.agent import evidence
-from reflexi.agent.checks.bench import Change
+from reflexi.agent.checks.bench import Bench, Change
 from reflexi.agent.checks.judge import Judge
 from reflexi.agent.checks.results import Call, Counts, Result
 from reflexi.agent.checks.survey import Survey
@@ -59,10 +60,10 @@ def _mended(result: Result, after: dict[str, Result], first: Survey) -> bool:
     return result.id in after and after[result.id].passed
 
 
-def confirm(judge: Judge, first: Survey, proposal: Proposal, others: Sequence[Proposal] = ()) -> Proposal | None:
-    """The proposal with its final results, or None if it breaks something or mends nothing after all."""
+def confirm(judge: Judge, first: Survey, proposal: Proposal) -> Proposal | None:
+    """The proposal with its final results, or None if it breaks something."""
     try:
-        if proposal.rounds:
+        if proposal.rounds and first.failing and not first.changed:
             proposal = _without_needless_edits(judge, first, proposal)
         results = judge.confirm(first, Change(tuple(proposal.changed.values())))
     except Stopped:
@@ -70,9 +71,7 @@ def confirm(judge: Judge, first: Survey, proposal: Proposal, others: Sequence[Pr
     if results is None:
         return None
     unmended = sum(not _mended(result, results, first) for result in first.failing)
-    if first.failing and unmended == len(first.failing):
-        return None
-    return replace(proposal, results=results, remaining=max(unmended, proposal.remaining), alternatives=others)
+    return replace(proposal, results=results, remaining=max(unmended, proposal.remaining))
 
 
 def _nothing_to_fix(first: Survey) -> list[str]:
@@ -85,7 +84,9 @@ def _nothing_to_fix(first: Survey) -> list[str]:
     return [f"Nothing fails in this code: {reaching} passing {checks} it.{static}"]
 
 
-def conclude(outcome: Outcome, first: Survey | None, best: Proposal | None, clock: Clock) -> Outcome:
+def conclude(
+    outcome: Outcome, first: Survey | None, best: Proposal | None, clock: Clock, *, wished: bool = False
+) -> Outcome:
     outcome.seconds = clock.elapsed
     stop = "Interrupted" if clock.cancelled.is_set() else "Time ran out"
     if not first:
@@ -93,21 +94,19 @@ def conclude(outcome: Outcome, first: Survey | None, best: Proposal | None, cloc
         return outcome
     outcome.before, outcome.others = first.counts, first.others
     outcome.remaining = [result.id for result in first.failing]
-    if not first.failing:
+    if not (first.failing or wished or best):
         outcome.status, outcome.notes = "clean", _nothing_to_fix(first)
     elif not best:
-        outcome.notes.append(
-            f"No patch found in {outcome.tried} candidates{' before the interrupt' * clock.cancelled.is_set()}."
-        )
-        outcome.notes.append(
-            "What would help: a smaller failing test, a hint with -m, a larger --time-limit or --model."
-        )
+        interrupted = " before the interrupt" * clock.cancelled.is_set()
+        outcome.notes.append(f"No patch found in {outcome.tried} candidates{interrupted}.")
+        advice = "a smaller failing test, a hint with -m" if first.failing else "naming the function, a smaller step"
+        outcome.notes.append(f"What would help: {advice}, or a larger --time-limit or --model.")
     else:
         _describe(outcome, first, best)
         if best.results is None:
             outcome.notes.append(f"{stop} before this patch was confirmed in a fresh process: test it yourself.")
     ran = len(((best and best.results) or first.results).keys() & set(first.collected.tests))
-    if first.only or ran < len(first.collected.tests):
+    if first.only != list(first.scope.only) or ran < len(first.collected.tests):
         outcome.notes.append(f"The whole suite did not fit in the time limit: the {ran} likeliest tests were run.")
     return outcome
 
@@ -121,4 +120,18 @@ def _describe(outcome: Outcome, first: Survey, best: Proposal) -> None:
         outcome.after = Counts.of(after.values())
         outcome.remaining = [name for name, result in after.items() if result.failure and name not in first.others]
         mended = [result for result in first.failing if _mended(result, after, first)]
-        outcome.effect = evidence.describe_effect(first, mended[0], best.calls) if mended else ""
+        if mended:
+            outcome.effect = evidence.describe_effect(first, mended[0], best.calls)
+        else:
+            outcome.status = "suggested"
+
+
+def retest(bench: Bench, sources: Sequence[Source]) -> Outcome:
+    """Judge a patch that the user put together, such as some hunks of a proposal."""
+    first = best = None
+    with suppress(Stopped):
+        first = bench.survey({})
+        best = confirm(Judge(bench), first, Proposal({source.path: source for source in sources}, "user", 0))
+        if not best:
+            return Outcome("not_fixed", before=first.counts, notes=["This version breaks a check that passes now."])
+    return conclude(Outcome("not_fixed"), first, best, bench.clock)

@@ -21,6 +21,10 @@ class Scope:
     folders: tuple[str, ...] = ()
     tests: tuple[str, ...] = ()
     """Test files, folders and ids, from the root."""
+    only: tuple[str, ...] = ()
+    """The test files to import, if not all."""
+    known: frozenset[str] = frozenset()
+    """Checks that failed before the change in question."""
 
     @classmethod
     def of(cls, arguments: Sequence[str]) -> "Scope":

@@ -14,6 +14,7 @@ from reflexi.agent.home import replace, settings_file
 VERSION = 1
 # Nothing here can loosen the sandbox, apply a patch or start a download.
 PROJECT_KEYS: dict[str, Any] = {"test": str, "model": str, "strategy": str, "time-limit": int | float, "seed": int}
+PROJECT_KEYS |= {"hook-time-limit": int | float, "hook-blocks": bool}
 USER_KEYS = PROJECT_KEYS | {"python": str, "allow": list, "sandbox": bool}
 
 
@@ -24,6 +25,8 @@ class Settings:
     strategy: str = "fork"
     time_limit: float = 120
     seed: int = 0
+    hook_time_limit: float = 30
+    hook_blocks: bool = False
     python: str | None = None
     allow: list[str] = field(default_factory=list)
     sandbox: bool = True
@@ -68,7 +71,7 @@ def load(root: Path, folder: Path, **flags: Any) -> Settings:
     merged = {key: value for layer in layers for key, value in layer.items()}
     merged["allow"] = [word for layer in layers for word in layer.get("allow", [])]
     settings = Settings(**merged, may_download="model" in layers[-1] or "model" not in project)
-    if not 0 < settings.time_limit < math.inf:
+    if not all(0 < limit < math.inf for limit in (settings.time_limit, settings.hook_time_limit)):
         raise UserError("The time limit must be a positive number of seconds.")
     return settings
 

@@ -4,13 +4,15 @@ import base64
 import hashlib
 import json
 import os
-import time
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from time import time_ns
+from typing import Literal
 
 from filelock import FileLock
 
+from reflexi.agent.checks.results import Counts
 from reflexi.agent.code.patch import FileChange, Patch
 from reflexi.agent.errors import UserError
 from reflexi.agent.events import Outcome, Status
@@ -29,12 +31,25 @@ class Run:
     files: dict[str, list[str]]
     """Each file before and after, in base64."""
     applied: bool = False
-    name: str = field(default_factory=lambda: f"{time.time_ns()}.json")
+    staged: bool = False
+    """Whether it was made for the staged files, from which the work tree may differ."""
+    counts: list[list[int]] = field(default_factory=list)
+    """Tests passed and failed, before and after."""
+    name: str = field(default_factory=lambda: f"{time_ns()}.json")
     version: int = VERSION
 
     @property
     def patch(self) -> Patch:
         return {path: FileChange(*map(base64.b64decode, sides)) for path, sides in self.files.items()}
+
+    @property
+    def time(self) -> float:
+        return int(self.name.removesuffix(".json")) / 1e9
+
+    @property
+    def outcome(self) -> Outcome:
+        before, after, *_ = [*(Counts(*side) for side in self.counts), None, None]
+        return Outcome(self.status, self.patch, self.edits, before=before, after=after)
 
 
 class Store:
@@ -47,9 +62,10 @@ class Store:
     def _write(self, run: Run) -> None:
         replace(self._folder / run.name, json.dumps(asdict(run)).encode())
 
-    def save(self, outcome: Outcome) -> Run:
+    def save(self, outcome: Outcome, *, staged: bool = False) -> Run:
         files = {path: [base64.b64encode(side).decode() for side in change] for path, change in outcome.patch.items()}
-        run = Run(outcome.status, outcome.edits, files)
+        counts = [list(side) for side in (outcome.before, outcome.after) if side]
+        run = Run(outcome.status, outcome.edits, files, staged=staged, counts=counts)
         with self._lock:
             self._write(run)
             for old in sorted(self._folder.glob("*.json"))[:-KEPT]:
@@ -90,16 +106,20 @@ class Store:
             for temporary in staged.values():
                 temporary.unlink(missing_ok=True)
 
-    def _holds(self, run: Run, side: int) -> bool:
-        paths = {self._root / name: change[side] for name, change in run.patch.items()}
+    def latest(self) -> Run:
+        if not (runs := self.runs()):
+            raise UserError("There is no proposal for this work tree: run reflexi fix first.")
+        return runs[0]
+
+    def holds(self, run: Run, side: Literal["before", "after"]) -> bool:
+        paths = {self._root / name: getattr(change, side) for name, change in run.patch.items()}
         return all(path.is_file() and path.read_bytes() == data for path, data in paths.items())
 
     def apply(self, run: Run | None = None) -> Run:
         with self._lock:
-            if not (run := run or next(iter(self.runs()), None)):
-                raise UserError("There is no proposal for this work tree: run reflexi fix first.")
-            if self._holds(run, 1):
-                raise UserError("The latest proposal is already applied.")
+            run = run or self.latest()
+            if self.holds(run, "after"):
+                raise UserError("That patch is already applied.")
             # Recorded first: whenever a file may be new, its undo record exists.
             was, run.applied = run.applied, True
             self._write(run)

@@ -16,21 +16,37 @@ STARTED = time.monotonic()
 
 app = typer.Typer(rich_markup_mode=None, pretty_exceptions_enable=False, context_settings={"max_content_width": 110})
 model_app = typer.Typer(help="List, download and choose models.", no_args_is_help=True)
+hook_app = typer.Typer(help="Check each commit, and suggest a patch for what it breaks.", no_args_is_help=True)
+tasks_app = typer.Typer(help="Make repair tasks from a Python project that has tests.", no_args_is_help=True)
+app.add_typer(hook_app, name="hook")
 app.add_typer(model_app, name="model")
+app.add_typer(tasks_app, name="tasks")
 
 ModelOption = Annotated[
     str | None, Option(metavar="NAME|PATH", help="A name from `model list`, a GGUF, or OWNER/REPO/FILE.gguf.")
 ]
+Folder = Annotated[Path, Argument(exists=True, file_okay=False, help="A project's folder.")]
+TaskFile = Annotated[Path, Option("--output", "-o", help="The task file to write.")]
+Count = Annotated[int, Option(min=1, help="How many tasks at most.")]
+Python = Annotated[str, Option(metavar="PATH", show_default=False, help="Runs the tests. Default: reflexi's own.")]
 
 
 @app.callback(invoke_without_command=True)
 def start(
     context: typer.Context, version: Annotated[bool, Option("--version", help="Show the version.")] = False
 ) -> None:
-    """Fix bugs with a model on your own machine."""
-    if version or not context.invoked_subcommand:
-        print(f"reflexi {__version__}" if version else context.get_help())
+    """Fix bugs with a model on your own machine. With no command, open the interactive app."""
+    if version:
+        print(f"reflexi {__version__}")
         raise typer.Exit
+    if context.invoked_subcommand:
+        return
+    if sys.stdin and sys.stdin.isatty() and sys.stdout.isatty():
+        from reflexi.cli.tui.app import launch
+
+        launch()
+    else:
+        print(context.get_help())
 
 
 @app.command()
@@ -39,7 +55,9 @@ def fix(
         list[str] | None, Argument(metavar="[PATH]...", help="Files, folders or tests. Default: whatever fails.")
     ] = None,
     test: Annotated[str | None, Option(metavar="CMD", help="The command that shows the bug.")] = None,
-    message: Annotated[str | None, Option("--message", "-m", metavar="TEXT", help="A hint for the model.")] = None,
+    message: Annotated[
+        str | None, Option("--message", "-m", metavar="TEXT", help="A change to make, or a hint if a test fails.")
+    ] = None,
     apply: Annotated[bool, Option("--apply", help="Write the patch if it fixes the failures.")] = False,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object instead of a diff.")] = False,
     model: ModelOption = None,
@@ -63,17 +81,41 @@ def fix(
 @app.command("apply")
 def apply_command() -> None:
     """Write this work tree's latest proposal."""
-    from reflexi.cli.fix import apply_latest
+    from reflexi.cli import apply
 
-    apply_latest()
+    apply.apply()
 
 
 @app.command()
 def undo() -> None:
     """Take back the patch that was applied last."""
-    from reflexi.cli.fix import undo_latest
+    from reflexi.cli import apply
 
-    undo_latest()
+    apply.undo()
+
+
+@hook_app.command()
+def install() -> None:
+    """Add the pre-commit hook to this repository, keeping any that it has."""
+    from reflexi.cli import hook_install
+
+    hook_install.install()
+
+
+@hook_app.command()
+def uninstall() -> None:
+    """Remove the hook, and restore what was there."""
+    from reflexi.cli import hook_install
+
+    hook_install.uninstall()
+
+
+@hook_app.command()
+def run() -> None:
+    """Check what is staged. Exits with 3 only to block the commit."""
+    from reflexi.cli import hook
+
+    raise typer.Exit(hook.run(STARTED))
 
 
 @model_app.command("list")
@@ -131,6 +173,33 @@ def eval_command(
 
     flags = {"time_limit": time_limit, "model": model, "seed": seed, "python": python}
     evaluation.run(tasks, output, strategy or ["fork"], every, as_json, **flags)
+
+
+@tasks_app.command()
+def inject(folder: Folder, output: TaskFile, count: Count = 20, seed: int = 0, python: Python = sys.executable) -> None:
+    """Put one small bug into each of some functions."""
+    from reflexi.cli.tasks import write
+    from reflexi.train.makers import injected
+
+    write(injected(folder, python, count, seed), output)
+
+
+@tasks_app.command()
+def history(folder: Folder, output: TaskFile, count: Count = 20, python: Python = sys.executable) -> None:
+    """Undo real fixes from a repository's commits."""
+    from reflexi.cli.tasks import write
+    from reflexi.train.makers import from_history
+
+    write(from_history(folder, python, count, output.with_suffix(".projects")), output)
+
+
+@tasks_app.command()
+def releases(earlier: Folder, later: Folder, output: TaskFile, python: Python = sys.executable) -> None:
+    """Put back each function of a release as an earlier release had it."""
+    from reflexi.cli.tasks import write
+    from reflexi.train.makers import from_releases
+
+    write(from_releases(earlier, later, python), output)
 
 
 def _fail(message: str) -> int:

@@ -29,6 +29,10 @@ class Model:
             return Path(self.name)
         return data_folder("models") / f"{self.name.removesuffix('.gguf').replace('/', '--')}.gguf"
 
+    @property
+    def state(self) -> str:
+        return "ready" if self.path.exists() else f"{self.download} download".strip()
+
 
 SMOL = "HuggingFaceTB/SmolLM2-{}-Instruct"
 KNOWN = [

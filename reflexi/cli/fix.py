@@ -1,22 +1,18 @@
-"""`reflexi fix`, `apply` and `undo`."""
+"""`reflexi fix`."""
 
 import signal
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from reflexi.agent import settings
-from reflexi.agent.checks.bench import Bench
-from reflexi.agent.checks.exposure import Allowances
 from reflexi.agent.clock import Clock
 from reflexi.agent.events import EXIT_CODES, Outcome
 from reflexi.agent.loop import Repair
-from reflexi.agent.project import Project
 from reflexi.agent.scope import Scope
 from reflexi.agent.search.lead import strategy_named
 from reflexi.agent.store import Store
+from reflexi.agent.workspace import bench_under
 from reflexi.cli import models, report
 from reflexi.cli.progress import Progress
 from reflexi.cli.terminal import ask, interactive, say
@@ -35,15 +31,14 @@ def _interruptible(clock: Clock) -> Iterator[None]:
 def fix(paths: list[str], wish: str | None, apply: bool, as_json: bool, started: float, **flags: Any) -> int:
     scope = Scope.of(paths)
     chosen = settings.load(scope.project.root, scope.project.folder, **flags)
-    scope = replace(scope, project=replace(scope.project, chosen_python=chosen.python))
-    allowances, strategy = Allowances.parse(chosen.allow, sandbox=chosen.sandbox), strategy_named(chosen.strategy)
-    scope.project.python  # noqa: B018  A wrong interpreter is refused before any download.
-    clock = Clock(chosen.time_limit, started)
-    with clock.paused():
-        loader = models.ready(chosen)
-    loader.start()
-    with closing(Bench(scope, chosen.test, allowances, clock)) as bench, _interruptible(clock):
-        outcome = Progress(clock).follow(Repair(bench, loader, strategy, chosen.seed, wish).events())
+    clock, strategy = Clock(chosen.time_limit, started), strategy_named(chosen.strategy)
+    with closing(bench_under(chosen, scope, clock)) as bench:
+        bench.scope.project.python  # noqa: B018  A wrong interpreter is refused before any download.
+        with clock.paused():
+            loader = models.ready(chosen)
+        loader.start()
+        with _interruptible(clock):
+            outcome = Progress(clock).follow(Repair(bench, loader, strategy, chosen.seed, wish).events())
     applied = _deliver(outcome, Store(scope.project.root), apply, as_json, bool(wish))
     if as_json:
         report.print_json(outcome, applied=applied)
@@ -56,6 +51,8 @@ def _deliver(outcome: Outcome, store: Store, apply: bool, as_json: bool, wished:
     report.print_account(outcome)
     if not outcome.patch:
         return False
+    if (count := len(outcome.alternatives)) and not as_json:
+        say(f"{count} other passing {'patch is' if count == 1 else 'patches are'} listed by --json.", "dim")
     run = store.save(outcome)
     if apply:
         wanted = outcome.status == "fixed" or (outcome.status == "suggested" and wished)
@@ -65,13 +62,3 @@ def _deliver(outcome: Outcome, store: Store, apply: bool, as_json: bool, wished:
         store.apply(run)
     say("Applied. reflexi undo takes it back." if wanted else "Nothing was changed. reflexi apply takes this patch.")
     return wanted
-
-
-def apply_latest() -> None:
-    run = Store(Project.around(Path.cwd()).root).apply()
-    say(f"Applied to {', '.join(run.files)}. reflexi undo takes it back.")
-
-
-def undo_latest() -> None:
-    run = Store(Project.around(Path.cwd()).root).undo()
-    say(f"Restored {', '.join(run.files)}.")

@@ -30,7 +30,7 @@ def _pick() -> catalog.Model:
     return model
 
 
-def _prepare(model: catalog.Model) -> Path:
+def prepare(model: catalog.Model) -> Path:
     if not model.path.exists():
         say(f"Preparing {model.name}" + f" ({model.download} to download)" * bool(model.download))
     with stages() as report:
@@ -47,7 +47,7 @@ def ready(chosen: settings.Settings) -> Loader:
             )
         if not chosen.model and interactive():
             model = _pick()
-    return Loader(model.name, _prepare(model))
+    return Loader(model.name, prepare(model))
 
 
 def list_models() -> None:
@@ -56,9 +56,8 @@ def list_models() -> None:
     table.columns[1].no_wrap = True
     custom = [] if any(model.name == current for model in catalog.KNOWN) else [catalog.find(current)]
     for model in catalog.KNOWN + custom:
-        state = "ready" if model.path.exists() else f"{model.download} download".strip()
         table.add_row(
-            "*" * (model in custom or model.name == current), plain(model.name), model.size, state, model.note
+            "*" * (model in custom or model.name == current), plain(model.name), model.size, model.state, model.note
         )
     Console(markup=False, highlight=False).print(table)
 
@@ -66,7 +65,7 @@ def list_models() -> None:
 def pull(name: str | None) -> None:
     if name:
         model = catalog.find(name)
-        loader = Loader(model.name, _prepare(model))
+        loader = Loader(model.name, prepare(model))
     else:
         loader = ready(_current())
     say(f"{loader.name} is ready at {loader.path}")

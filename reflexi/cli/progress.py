@@ -9,9 +9,9 @@ from rich.text import Text
 
 from reflexi.agent.clock import Clock
 from reflexi.agent.events import Checked, Event, Outcome, Reflected, Suspected, Tried, Working
+from reflexi.cli.report import print_failures
 from reflexi.cli.terminal import console, plain, say
 
-SHOWN_FAILURES = 3
 GUESS = "  The model's guess: "
 
 
@@ -34,11 +34,7 @@ class Progress:
                 self._stage = stage
             case Checked(counts, failing):
                 say(f"Tests: {counts}", "bold")
-                for name, text in list(failing.items())[:SHOWN_FAILURES]:
-                    say(f"✗ {name or 'importing the tests'}", "red")
-                    say("  " + text.replace("\n", "\n  "))
-                if len(failing) > SHOWN_FAILURES:
-                    say(f"  and {len(failing) - SHOWN_FAILURES} more")
+                print_failures(failing)
             case Suspected(path, title, shown, suspects, whole):
                 self._stage = f"Reflecting on {title}"
                 if event != self._suspected:

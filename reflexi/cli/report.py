@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from rich.console import Console
@@ -11,7 +12,7 @@ from reflexi.agent.events import Outcome
 from reflexi.cli.terminal import coloured_diff, say
 
 VERSION = 1
-LISTED = 5
+LISTED, SHOWN_FAILURES = 5, 3
 HEADLINES = {
     "fixed": ("Fixed", "bold green"),
     "suggested": ("Suggested, but confirmed by no failing test", "bold yellow"),
@@ -57,25 +58,41 @@ def print_diff(outcome: Outcome) -> None:
         sys.stdout.flush()
 
 
-def _list(title: str, items: list[str]) -> None:
+def _listed(title: str, items: list[str]) -> Iterator[str]:
     if items:
         more = [f"and {len(items) - LISTED} more"] * (len(items) > LISTED)
-        say("\n  ".join([title, *items[:LISTED], *more]))
+        yield "\n  ".join([title, *items[:LISTED], *more])
+
+
+def print_failures(failures: Mapping[str, str]) -> None:
+    for name, text in list(failures.items())[:SHOWN_FAILURES]:
+        say(f"✗ {name or 'importing the tests'}", "red")
+        say("  " + text.replace("\n", "\n  "))
+    if len(failures) > SHOWN_FAILURES:
+        say(f"  and {len(failures) - SHOWN_FAILURES} more")
+
+
+def headline(outcome: Outcome) -> tuple[str, str]:
+    """The text and its style."""
+    title, style = HEADLINES[outcome.status]
+    effort = [f"{outcome.seconds:.1f} s"] * bool(outcome.seconds) + [f"{outcome.tried} candidates"] * (
+        outcome.tried > 1
+    )
+    return title + f" ({', '.join(effort)})" * bool(effort), style
+
+
+def account(outcome: Outcome) -> Iterator[str]:
+    yield from filter(None, [outcome.edits, outcome.effect])
+    if outcome.after:
+        yield f"Tests before: {outcome.before}. After: {outcome.after}."
+        yield from _listed("Still failing:", outcome.remaining)
+    if outcome.status == "not_fixed":
+        yield from _listed("Most suspect:", outcome.suspects)
+    yield from _listed("Other failures, left alone:", [f"{name}: {reason}" for name, reason in outcome.others.items()])
+    yield from outcome.notes
 
 
 def print_account(outcome: Outcome) -> None:
-    headline, style = HEADLINES[outcome.status]
-    say(f"{headline} ({outcome.seconds:.1f} s" + f", {outcome.tried} candidates" * bool(outcome.tried) + ")", style)
-    for sentence in filter(None, [outcome.edits, outcome.effect]):
-        say(sentence)
-    if outcome.after:
-        say(f"Tests before: {outcome.before}. After: {outcome.after}.")
-    if outcome.after:
-        _list("Still failing:", outcome.remaining)
-    if outcome.status == "not_fixed":
-        _list("Most suspect:", outcome.suspects)
-    _list("Other failures, left alone:", [f"{name}: {reason}" for name, reason in outcome.others.items()])
-    if count := len(outcome.alternatives):
-        say(f"{count} other passing {'patch is' if count == 1 else 'patches are'} listed by --json.", "dim")
-    for note in outcome.notes:
-        say(note)
+    say(*headline(outcome))
+    for paragraph in account(outcome):
+        say(paragraph)

@@ -49,3 +49,11 @@ def test_rewrites_alone(repo, fix):
     repo.commit(CALC)
     outcome = fix("calc.py", strategy="rewrite")
     assert (outcome.status, outcome.origin) == ("fixed", "rewrite")
+
+
+def test_an_instruction_is_only_suggested_and_keeps_the_tests_passing(repo, fix):
+    repo.commit({**CALC, "calc.py": FIXED + '\n\ndef greeting():\n    return "hello"\n'})
+    outcome = fix("calc.py", wish='make greeting return "goodbye"')
+    assert (outcome.status, outcome.after) == ("suggested", (1, 0))
+    assert outcome.patch["calc.py"].after.startswith(FIXED.encode())
+    assert b"goodbye" in outcome.patch["calc.py"].after

@@ -58,26 +58,37 @@ class Bench:
         self._loaded: Survey | None = None
         self._swappable: dict[tuple[Survey, str, Unit], bool] = {}
 
-    def new_runner(self) -> Runner:
-        return runner_for(Sandbox(self.scope.project, self._allowances, self.clock), self._command, self._extra)
+    def new_runner(self, hash_seed: int = 0) -> Runner:
+        sandbox = Sandbox(self.scope.project, self._allowances, self.clock, hash_seed)
+        return runner_for(sandbox, self._command, self._extra)
 
     def close(self) -> None:
         self._warm.sandbox.close()
         self._cold.sandbox.close()
 
-    def idle_sandbox(self) -> Sandbox:
-        self._cold.release()
-        return self._cold.sandbox
+    @property
+    def sandbox(self) -> Sandbox:
+        return self._warm.sandbox
+
+    def turn_to(self, scope: Scope) -> None:
+        """Take another request on the same, unchanged project."""
+        self.scope, self._loaded, self._swappable = scope, None, {}
+        if self._extra:
+            self._restart([])
+
+    def _restart(self, extra: list[str]) -> None:
+        self.close()
+        self._extra = extra
+        self._warm, self._cold = self.new_runner(), self.new_runner()
 
     def survey(self, changed: dict[str, Source], earlier: Survey | None = None) -> Survey:
         self._loaded = None
         survey = take_survey(self.scope, self._warm, self.clock, changed, earlier)
-        related = [] if earlier or self._command or self._extra or survey.failing else related_tests(self.scope)
+        settled = earlier or self._command or self._extra or survey.failing or survey.only
+        related = [] if settled else related_tests(self.scope)
         files = {name.split("::")[0] for name in [*survey.collected.tests, *survey.results]}
         if related and not any(file.endswith(tuple(related)) or not file.endswith(".py") for file in files):
-            self.close()
-            self._extra = related  # The project's `testpaths` leaves these out.
-            self._warm, self._cold = self.new_runner(), self.new_runner()
+            self._restart(related)  # The project's `testpaths` leaves these out.
             return self.survey(changed)
         self._loaded = survey
         return survey

@@ -30,9 +30,6 @@ class Command:
         self._files = files
         return Collected([self._command], commands=[self._command])
 
-    def release(self) -> None:
-        """A command leaves no session behind."""
-
     @cached_property
     def _by_name(self) -> dict[str, list[str]]:
         found: dict[str, list[str]] = {}

@@ -35,15 +35,19 @@ def test_files(scope: Scope) -> list[str]:
     return [path for path in within if path.endswith(".py") and TEST_FILE.search(PurePosixPath(path).name)]
 
 
-def related_tests(scope: Scope) -> list[str]:
-    """Test files named for the files in scope, then those that import them, as paths from the tests' folder."""
+def related_tests(scope: Scope, *, widely: bool = False) -> list[str]:
+    """Test files named for the files in scope, else those that import them, as paths from the tests' folder.
+
+    `widely` takes both, and those that import the files' packages.
+    """
     paths = map(PurePosixPath, [*scope.files, *scope.folders])
     stems = {(path.parent.name if path.stem == "__init__" else path.stem).strip("_") for path in paths} - {""}
     named = [path for path in test_files(scope) if any(stem in PurePosixPath(path).stem for stem in stems)]
     found = [name.split("::")[0] for name in scope.tests if not name.endswith("/")] + named
-    if stems and not found:
+    if stems and (widely or not found):
+        stems |= {part for path in scope.files for part in PurePosixPath(path).parts[:-1] if widely}
         mention = re.compile(rf"^\s*(from|import) .*\b_?({'|'.join(map(re.escape, stems))})\b".encode(), re.M)
         present = [path for path in test_files(scope) if (scope.project.root / path).is_file()]
-        found = [path for path in present if mention.search((scope.project.root / path).read_bytes())]
+        found += [path for path in present if mention.search((scope.project.root / path).read_bytes())]
     prefix = scope.project.name(scope.project.folder) + "/"
     return [path.removeprefix(prefix) for path in dict.fromkeys(found) if not path.endswith("conftest.py")]

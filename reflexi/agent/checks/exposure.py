@@ -52,8 +52,7 @@ def environment(allowances: Allowances) -> dict[str, str]:
         return bool(allowed) and not name.startswith("GIT_")
 
     # With no bytecode written, none can go stale between two candidates of one length.
-    fixed = {"PYTHONDONTWRITEBYTECODE": "1", "PYTHONHASHSEED": os.environ.get("PYTHONHASHSEED", "0")}
-    return {name: value for name, value in os.environ.items() if passes(name)} | fixed
+    return {name: value for name, value in os.environ.items() if passes(name)} | {"PYTHONDONTWRITEBYTECODE": "1"}
 
 
 def withheld(allowances: Allowances) -> list[str]:

@@ -15,6 +15,7 @@ from reflexi.agent.checks.results import Planned, Result
 from reflexi.agent.checks.survey import Survey, hang_limit
 
 PROBES = 3
+HASH_SEEDS = 4
 
 
 @dataclass(frozen=True)
@@ -62,17 +63,19 @@ class Judge:
         """Static checks on the changed files, with those that no longer fail as passes."""
         results: dict[str, Result] = {}
         for source in change.sources:
-            error = static.syntax_error(self.bench.idle_sandbox(), source)
-            before = [r for r in survey.failing if r.static and r.frames[0].path == source.path]
-            results |= {result.id: Result(result.id, "passed") for result in before if not error}
-            results |= {result.id: result for result in ([error] if error else static.undefined_names(source))}
+            faults = static.faults(self.bench.sandbox, source)
+            if not any(fault.kind == "syntax" for fault in faults):
+                before = [r for r in survey.failing if r.static and r.frames[0].path == source.path]
+                results |= {result.id: Result(result.id, "passed") for result in before}
+            results |= {fault.id: fault for fault in faults}
         return list(results.values())
 
     def _adds_static_fault(self, survey: Survey, results: Iterable[Result]) -> bool:
         for result in (result for result in results if result.static and result.id not in survey.results):
             old = survey.source(result.frames[0].path)
-            hidden_by_syntax_error = old and static.syntax_error(self.bench.idle_sandbox(), old)
-            if not hidden_by_syntax_error and not (old and result.id in {r.id for r in static.undefined_names(old)}):
+            # A syntax error hides whatever undefined names the file already had.
+            had = static.faults(self.bench.sandbox, old) if old else []
+            if not any(fault.id == result.id or fault.kind == "syntax" for fault in had):
                 return True
         return False
 
@@ -173,9 +176,27 @@ class Judge:
                 in_doubt = old.passed if old else result.failure and not result.id.startswith(lost)
                 if in_doubt and self._to_blame(first, runner, Planned(result.id, limit)):
                     return None
+        if self._depends_on_set_order(first, change, [result.id for result in ran if result.passed]):
+            return None
         untouched = [r for r in first.results.values() if r.static and r.frames[0].path not in paths]
         faults = [result for result in self._static(first, change) if result.static]
+        if self._adds_static_fault(first, faults):
+            return None
         return {result.id: result for result in [*collected.errors, *ran, *untouched, *faults]}
+
+    def _depends_on_set_order(self, first: Survey, change: Change, passed: list[str]) -> bool:
+        """A new set can pass by the luck of one hash seed, so the mended tests must pass under others too."""
+        olds = filter(None, (first.source(source.path) for source in change.sources))
+        before, after = (sum(source.data.count(b"set(") for source in side) for side in (olds, change.sources))
+        plan = [Planned(r.id, hang_limit(self.clock), math.inf) for r in first.failing if r.id in passed][:PROBES]
+        for seed in range(1, HASH_SEEDS) if after > before and plan else ():
+            if self.clock.left > 1 + 2 * first.seconds:
+                runner = self.bench.new_runner(seed)
+                with closing(runner.sandbox):
+                    runner.open(first.files(*change.sources), hang_limit(self.clock), False, [step.id for step in plan])
+                    if any(result.failure for result in runner.run(plan, once=True) or []):
+                        return True
+        return False
 
     def _to_blame(self, first: Survey, runner: Runner, test: Planned) -> bool:
         """Whether, run alone, a test fails with the change and passes without it."""

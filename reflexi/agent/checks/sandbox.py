@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 import os
 import shutil
 import subprocess
@@ -29,12 +30,14 @@ Message = dict[str, Any]
 class Sandbox:
     """One private view of the project with a worker in it. It starts on first use, and again after a hard stop."""
 
-    def __init__(self, project: Project, allowances: Allowances, clock: Clock) -> None:
+    def __init__(self, project: Project, allowances: Allowances, clock: Clock, hash_seed: int = 0) -> None:
+        self._hash_seed = hash_seed
         self.project, self.allowances, self.clock = project, allowances, clock
         self.view, self.home = project.root, str(Path.home())
         self.hello: Message = {}
         self._process: subprocess.Popen[bytes] | None = None
-        self._written: dict[str, bytes] = {}
+        self._written: dict[str, bytes | None] = {}
+        self.in_session = False
         self._cleanup = contextlib.ExitStack()
 
     def _copy_project(self) -> Path:
@@ -62,6 +65,7 @@ class Sandbox:
         scratch, self.view = None, project.root
         for name, folder in ("CARGO_HOME", ".cargo"), ("RUSTUP_HOME", ".rustup"), ("GOPATH", "go"):
             env.setdefault(name, str(Path.home() / folder))
+        env.setdefault("PYTHONHASHSEED", str(self._hash_seed))
         env["HOME"] = str(Path.home().resolve())
         first = list(project.import_first)
         if kind != "namespaces":
@@ -117,7 +121,7 @@ class Sandbox:
             self._launch(kind)
             settings = {"view": str(self.view), "tests": TEST_FILE.pattern, "stale": self.project.touched}
             self.send(withheld=exposure.withheld(self.allowances), **settings)
-            if (line := self._next_line(self.clock.limit)) is not None:
+            if (line := self._next_line(math.inf)) is not None:
                 self.hello = json.loads(line) | {"kind": kind}
                 return
             assert self._process and self._process.stderr
@@ -162,24 +166,38 @@ class Sandbox:
     def ask(self, **message: Any) -> Message:
         """For requests that run none of the project's code, and so always get an answer."""
         self.send(**message)
-        if (reply := self.receive(self.clock.limit)) is None:
+        if (reply := self.receive(math.inf)) is None:
             raise UserError("The test worker stopped unexpectedly: run the command again.")
         return reply
 
+    def _differences(self, files: Mapping[str, bytes]) -> dict[str, bytes | None]:
+        """What to write for the view to hold `files`, and the project's own content everywhere else."""
+
+        def on_disk(name: str) -> bytes | None:
+            return path.read_bytes() if (path := self.project.root / name).is_file() else None
+
+        wanted = {name: on_disk(name) for name in self._written.keys() - files.keys()}
+        wanted |= {**self.project.overlay, **files}
+        now = {name: self._written[name] if name in self._written else on_disk(name) for name in wanted}
+        return {name: data for name, data in wanted.items() if data != now[name]}
+
+    def shows(self, files: Mapping[str, bytes]) -> bool:
+        return not self._differences(files)
+
     def show(self, files: Mapping[str, bytes]) -> None:
-        """Make the view hold `files`, and the project's own content everywhere else."""
         self.start()
-        wanted = {path: (self.project.root / path).read_bytes() for path in self._written.keys() - files.keys()}
-        wanted |= {path: data for path, data in files.items() if self._written.get(path) != data}
+        # Written even where the disk agrees, so that an edit during the run cannot change what is tested.
+        wanted = {name: data for name, data in files.items() if name not in self._written} | self._differences(files)
         if wanted:
-            self.ask(op="write", files={path: data.decode("latin-1") for path, data in wanted.items()})
-        self._written = dict(files)
+            texts = {name: None if data is None else data.decode("latin-1") for name, data in wanted.items()}
+            self.ask(op="write", files=texts)
+        self._written = {**self.project.overlay, **files}
 
     @property
     def running(self) -> bool:
         return self._process is not None
 
     def close(self) -> None:
-        self._process, self._written = None, {}
+        self._process, self._written, self.in_session = None, {}, False
         with contextlib.suppress(BrokenPipeError):
             self._cleanup.close()

@@ -12,7 +12,7 @@ from reflexi.agent.code.source import Source
 from reflexi.agent.code.syntax import PYTHON
 
 
-def syntax_error(sandbox: Sandbox, source: Source) -> Result | None:
+def _syntax_error(sandbox: Sandbox, source: Source) -> Result | None:
     if source.language is not PYTHON or not (error := sandbox.ask(op="syntax", data=source.data.decode("latin-1"))):
         return None
     line = min(error["line"], len(source.lines)) - 1
@@ -21,7 +21,7 @@ def syntax_error(sandbox: Sandbox, source: Source) -> Result | None:
     return Result(f"{source.path}: syntax", "failed", failure, progress=line - len(source.lines))
 
 
-def undefined_names(source: Source) -> list[Result]:
+def _undefined_names(source: Source) -> list[Result]:
     if source.language is not PYTHON:
         return []
     try:
@@ -43,3 +43,8 @@ def undefined_names(source: Source) -> list[Result]:
         )
         for name, frames in places.items()
     ]
+
+
+def faults(sandbox: Sandbox, source: Source) -> list[Result]:
+    error = _syntax_error(sandbox, source)
+    return [error] if error else _undefined_names(source)

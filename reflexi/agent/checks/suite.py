@@ -30,7 +30,7 @@ class Suite:
         self._runner, self._args = runner, list(args)
         self._files: Mapping[str, bytes] = {}
         self._request: Message = {}
-        self._open = False
+        self._collected = Collected([])
         self.forkable = False
 
     @property
@@ -48,31 +48,30 @@ class Suite:
         return ["discover", "-p", "*test*.py", *(["-s", loose[0]] if loose else [])]
 
     def _ended(self) -> None:
-        self._open = False
+        self.sandbox.in_session = False
         while self.sandbox.running and "closed" not in (self.sandbox.receive(PATIENCE) or {}):
             pass
 
     def open(self, files: Mapping[str, bytes], limit: float, detail: bool, only: Sequence[str] = ()) -> Collected:
         """Import the suite over `files`. `only` narrows pytest to the files of these ids."""
-        self._files = files
-        self._request = {"limit": limit, "detail": detail, "only": sorted({name.split("::")[0] for name in only})}
-        return self._collect()
-
-    def release(self) -> None:
-        """End the session, so that the worker takes other requests again."""
-        if self._open and self.sandbox.running:
-            self.sandbox.send(op="close")
-            self._ended()
+        asked = {"detail": detail, "only": sorted({name.split("::")[0] for name in only})}
+        same_files = self.sandbox.in_session and self.sandbox.shows(files)
+        if not (same_files and asked.items() <= self._request.items()):
+            self._files, self._request = files, {"limit": limit, **asked}
+            self._collected = self._collect()
+        return self._collected
 
     def _collect(self) -> Collected:
-        self.release()
+        if self.sandbox.in_session:
+            self.sandbox.send(op="close")
+            self._ended()
         self.sandbox.show(self._files)
         self.sandbox.send(op="open", runner=self.runner, args=self._arguments(), **self._request)
         reply = self.sandbox.receive(self._request["limit"] + PATIENCE)
         if reply is None or "closed" in reply:
-            self._open = False
+            self.sandbox.in_session = False
             return Collected([], [Result("", "failed", Failure("crash" if reply else "timeout"))])
-        self._open, self.forkable = True, reply.get("forkable", False)
+        self.sandbox.in_session, self.forkable = True, reply.get("forkable", False)
         if reply.get("ended"):
             self._ended()
         imported = Result.from_message({"id": "", "outcome": "passed", **reply["imported"]}).lines
@@ -80,9 +79,9 @@ class Suite:
         return Collected(reply["tests"], errors, imported, reply.get("installed", []), reply.get("complaint", ""))
 
     def _exchange(self, plan: Sequence[Planned], **request: object) -> tuple[list[Message], str]:
-        if not (self._open and self.sandbox.running):
+        if not (self.sandbox.in_session):
             self._collect()
-        if not self._open:
+        if not self.sandbox.in_session:
             return [], "crash"
         tests = [{"id": name, "limit": limit, "floor": min(floor, 1e9)} for name, limit, floor in plan]
         self.sandbox.send(op="run", tests=tests, **request)
@@ -91,7 +90,7 @@ class Suite:
             limit = plan[len(messages)].limit if len(messages) < len(plan) else PATIENCE
             message = self.sandbox.receive(limit + PATIENCE)
             if message is None or "closed" in message:
-                self._open = False
+                self.sandbox.in_session = False
                 return messages, "crash" if message else "timeout"
             if "done" in message:
                 if request.get("once") or not self.forkable:

@@ -16,6 +16,7 @@ from reflexi.agent.errors import UserError
 from reflexi.agent.scope import Scope
 
 REPEATS = 4
+UNRELATED, OLD = "does not involve this code", "failed before this commit"
 
 
 @dataclass(eq=False)
@@ -141,14 +142,16 @@ def _sort_failures(survey: Survey, runner: Runner, first: bool) -> None:
         ours = chosen and survey.involves_scope(result)
         fault = setup_faults.sandbox_cause(sandbox, result, scope.originals, scope.files)
         fault = fault or setup_faults.missing_module(sandbox, result)
-        if fault or not ours:
-            survey.others[result.id] = fault or "does not involve this code"
+        if result.id in scope.known:
+            survey.others[result.id] = OLD
+        elif fault or not ours:
+            survey.others[result.id] = fault or UNRELATED
             faults += [f"{result.id or 'The suite'} failed because {fault}."] if fault and chosen else []
         else:
             survey.failing.append(result)
     reached = any(result.passed and survey.involves_scope(result) for result in survey.results.values())
     blocked = any(survey.involves_scope(survey.results[name]) for name, why in survey.others.items() if "--" in why)
-    if first and faults and not survey.failing and (blocked or not reached):
+    if first and not scope.project.staged and faults and not survey.failing and (blocked or not reached):
         raise UserError(faults[0])
 
 
@@ -176,18 +179,16 @@ def take_survey(
     scope: Scope, runner: Runner, clock: Clock, changed: Mapping[str, Source], earlier: Survey | None = None
 ) -> Survey:
     """With an `earlier` survey, only the tests that the change could affect run again."""
-    survey, start = Survey(scope, changed, only=earlier.only if earlier else []), time.monotonic()
+    survey, start = Survey(scope, changed, only=earlier.only if earlier else list(scope.only)), time.monotonic()
     related = related_tests(scope)
-    runner.release()
     for source in filter(None, map(survey.source, dict.fromkeys([*scope.inspected, *changed]))):
-        error = static.syntax_error(runner.sandbox, source)
-        survey.results |= {result.id: result for result in ([error] if error else static.undefined_names(source))}
+        survey.results |= {result.id: result for result in static.faults(runner.sandbox, source)}
     _collect(survey, runner, clock, related)
     survey.results |= {error.id: error for error in survey.collected.errors}
     _run_tests(survey, runner, clock, related, earlier)
     survey.seconds = time.monotonic() - start
     _sort_failures(survey, runner, not earlier)
     _drop_flaky(survey, runner, clock)
-    if not earlier:
+    if not earlier and not scope.project.staged:
         _check_reach(survey, runner)
     return survey

@@ -42,3 +42,20 @@ def diff(patch: Patch) -> bytes:
 def edits_between(before: Source, after: Source) -> list[Edit]:
     steps = SequenceMatcher(None, before.lines, after.lines).get_opcodes()
     return [Edit(a, b, after.lines[c:d]) for kind, a, b, c, d in steps if kind != "equal"]
+
+
+def sources_of(patch: Patch) -> dict[str, Source]:
+    return {path: Source.decode(path, change.after) for path, change in patch.items()}
+
+
+def rebased(change: FileChange, current: Source) -> Source | None:
+    """The same edits made to `current`. None unless it still has the lines that they touch, and one on each side."""
+    before, after = (Source.decode(current.path, data) for data in change)
+    blocks, edits = SequenceMatcher(None, before.lines, current.lines).get_matching_blocks(), []
+    for edit in edits_between(before, after):
+        start, stop = max(0, edit.start - 1), min(len(before.lines), edit.stop + 1)
+        shifts = [b - a for a, b, size in blocks if a <= start and stop <= a + size]
+        if not shifts:
+            return None
+        edits.append(Edit(edit.start + shifts[0], edit.stop + shifts[0], edit.lines))
+    return current.edited(*edits)

@@ -5,6 +5,7 @@ import io
 import re
 import tokenize
 from bisect import bisect_right
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -94,11 +95,15 @@ class Source:
 class Originals(dict[str, Source]):
     """The project's files by path, each as it was when it was first wanted."""
 
-    def __init__(self, root: Path) -> None:
-        self.root = root
+    def __init__(self, root: Path, overlay: Mapping[str, bytes | None] | None = None) -> None:
+        self._root, self._overlay = root, overlay or {}
 
     def __missing__(self, path: str) -> Source:
-        return self.setdefault(path, Source.read(self.root, path))
+        if path not in self._overlay:
+            return self.setdefault(path, Source.read(self._root, path))
+        if (data := self._overlay[path]) is None:
+            raise UserError(f"{path} does not exist.")
+        return self.setdefault(path, Source.decode(path, data))
 
     def readable(self, path: str) -> Source | None:
         """For files that the user did not name, where one that cannot be read is merely passed over."""

@@ -15,12 +15,13 @@ def respace(old: str, new: str) -> str:
     was, now = SPACED_LEXEME.findall(old), SPACED_LEXEME.findall(new)
     gaps, lexemes = [gap[:1] for gap, _ in now], [lexeme for _, lexeme in now]
     kept = set()
-    # One operator in another's place takes over its spacing.
-    before, after = (["+" if OPERATOR.fullmatch(lexeme) else lexeme for _, lexeme in side] for side in (was, now))
-    for a, b, size in SequenceMatcher(None, before, after, autojunk=False).get_matching_blocks():
-        for offset in range(1, size):
-            gaps[b + offset] = was[a + offset][0]
-            kept.add(b + offset)
+    for kind, a, b, c, d in SequenceMatcher(None, [text for _, text in was], lexemes, autojunk=False).get_opcodes():
+        # One operator in another's place takes over the spacing on both sides.
+        swapped = b - a == d - c == 1 and OPERATOR.fullmatch(was[a][1]) and OPERATOR.fullmatch(lexemes[c])
+        for offset in range(1, b - a) if kind == "equal" else (0, 1) if swapped else ():
+            if a + offset < len(was) and c + offset < len(gaps):
+                gaps[c + offset] = was[a + offset][0]
+                kept.add(c + offset)
     for index in range(1, len(lexemes) - 1):
         left = lexemes[index - 1]
         binary = OPERATOR.fullmatch(lexemes[index]) and re.search(r"[\w)\]'\"]$", left) and left not in KEYWORDS

@@ -22,6 +22,12 @@ class Loader:
             Thread(target=self._load, args=[self._engine], daemon=True).start()
         return self._engine
 
+    @property
+    def state(self) -> str:
+        if not (self._engine and self._engine.done()):
+            return "is loading"
+        return "failed to load" if self._engine.exception() else ""
+
     def _load(self, future: "Future[Engine]") -> None:
         try:
             from reflexi.agent.model.engine import Engine
@@ -37,3 +43,7 @@ class Loader:
         engine = self.start().result()
         engine.checkpoint = clock.check
         return engine
+
+    def close(self) -> None:
+        if self._engine:
+            self._engine.add_done_callback(lambda done: None if done.exception() else done.result().close())

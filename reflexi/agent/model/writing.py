@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from reflexi.agent.model.engine import Choices, Engine
 
+SENTENCE_TOKENS = 30
 SHORT_DRAFT, LONG_DRAFT = 3, 31  # With the token before it, 3 costs little more than none.
 
 
@@ -46,3 +47,14 @@ def write(
             if drafted is not None and token != drafted:
                 size = SHORT_DRAFT
                 break
+
+
+def sentence(engine: Engine, tokens: list[int], temperature: float, rng: Random) -> Iterator[str]:
+    """Extend `tokens` to the end of a sentence, yielding its text as it grows."""
+    said = b""
+    for token in write(engine, list(tokens), SENTENCE_TOKENS, temperature, rng):
+        if b"\n" in engine.piece(token) or (said.endswith(b".") and engine.piece(token).startswith(b" ")):
+            return
+        tokens.append(token)
+        said += engine.piece(token)
+        yield said.decode(errors="replace").strip()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import heapq
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import count
 from random import Random
@@ -18,8 +18,8 @@ from reflexi.agent.code.source import Edit
 from reflexi.agent.errors import UserError
 from reflexi.agent.locate import Suspect
 from reflexi.agent.model.trajectory import Trajectory
-from reflexi.agent.model.writing import write
-from reflexi.agent.search import rules
+from reflexi.agent.model.writing import sentence
+from reflexi.agent.search import neighbours, rules
 from reflexi.agent.search.forks import ForkSearch
 from reflexi.agent.search.guess import Guess, Origin
 from reflexi.agent.search.rewrites import departure, rewrite
@@ -28,7 +28,6 @@ from reflexi.agent.search.vetting import Vetter
 if TYPE_CHECKING:
     from reflexi.agent.model.engine import Engine, Forced
 
-REFLECTION_TOKENS = 30
 TESTED_AHEAD = 3.0  # Testing a guess is cheaper than decoding one, so guesses this much costlier still go first.
 
 
@@ -63,6 +62,13 @@ class Candidate:
         return Change.of(self.focus.source, self.focus.unit, self.edits)
 
     @property
+    def lines(self) -> list[str]:
+        return self.focus.shown_after(self.edits).split("\n")[:-1]
+
+    def instead(self, lines: list[str]) -> Candidate | None:
+        return replace(self, edits=edits) if (edits := self.focus.edits(lines)) else None
+
+    @property
     def summary(self) -> str:
         added = " ".join(line.strip() for edit in self.edits for line in edit.lines)
         return f"{self.edits[0].start + 1}: {added or 'delete ' + self.focus.source.lines[self.edits[0].start].strip()}"
@@ -83,7 +89,7 @@ class Lead:
         self.rounds = 0
         self.forking = False
         """Whether the cache still holds the trunk that the forks grow from."""
-        self.until = 0.0
+        self._until = 0.0
         self._reflected: list[int] = []
         self._pending: list[Guess] = list(rules.deletions(focus, self._suspicion)) if strategy.forks else []
         heapq.heapify(self._pending)
@@ -107,20 +113,30 @@ class Lead:
         if not self._strategy.reflects:
             self._reflected = trajectory.reflecting(facts, "")
             return
-        self._reflected, said = trajectory.reflecting(facts), b""
-        for token in write(engine, list(self._reflected), REFLECTION_TOKENS, 0.8 * bool(self.rounds), rng):
-            if b"\n" in engine.piece(token) or (said.endswith(b".") and engine.piece(token).startswith(b" ")):
-                return
-            self._reflected.append(token)
-            said += engine.piece(token)
-            yield said.decode(errors="replace").strip()
+        self._reflected = trajectory.reflecting(facts)
+        yield from sentence(engine, self._reflected, 0.8 * bool(self.rounds), rng)
+
+    def favour(self, passing: Candidate, seconds: float) -> None:
+        """Keep forking for a while longer, near a candidate that passed."""
+        self.forks.favour(passing.edits[0].start)
+        self._until = max(self._until, time.monotonic() + seconds)
+
+    def unseen(self, parent: Candidate, versions: Iterable[list[str]]) -> Iterator[Candidate]:
+        """Those of a candidate's neighbours that are new and worth a test."""
+        guesses = (Guess(parent.cost, tuple(lines), parent.origin) for lines in versions)
+        return filter(None, map(self._vetted, guesses if parent.edits[0].start >= self.focus.window.start else ()))
+
+    def follow_up(self, helpful: Candidate) -> None:
+        """A candidate helped but was not enough: try the same substitution elsewhere next."""
+        for lines in neighbours.repeated(self.focus, helpful.lines):
+            heapq.heappush(self._pending, Guess(helpful.cost - 1, tuple(lines), helpful.origin))
 
     def _vetted(self, guess: Guess) -> Candidate | None:
         edits = self.focus.edits(guess.lines)
         good = edits and self.vetter.is_new(edits) and self.vetter.acceptable(edits)
         return Candidate(self.focus, edits, guess.origin, guess.cost) if good else None
 
-    def forked(self) -> Iterator[Candidate | None]:
+    def _forked(self) -> Iterator[Candidate | None]:
         """Decodes and tests by turns. Slow tests get only the best guesses, and never all the time."""
         spent = self._spent
         while self._pending or self.forks.cheapest < float("inf"):
@@ -149,7 +165,7 @@ class Lead:
                 return
             for lines in rewrite(engine, prompt, begun, trajectory.code, temperature, rng):
                 yield self._vetted(Guess(0, tuple(lines), "rewrite")) if lines else None
-            if time.monotonic() > self.until:
+            if time.monotonic() > self._until:
                 return
 
     def correct(self, seconds: float, rng: Random) -> Iterator[Candidate | None]:
@@ -160,13 +176,13 @@ class Lead:
             yield Candidate(self.focus, edits, "rule")
         prompt = self.trajectory.correcting(self._reflected)
         second = self.engine.read(prompt + code, len(code))
-        self.until = time.monotonic() + seconds
+        self._until = time.monotonic() + seconds
         self.forking = self._strategy.forks
         if self.forking:
             self.forks.plant(len(prompt), self.first_reading, second)
-            for candidate in self.forked():
+            for candidate in self._forked():
                 yield candidate
-                if time.monotonic() > self.until - seconds * (0.1 if self.rounds == 1 else 0.3):
+                if time.monotonic() > self._until - seconds * (0.1 if self.rounds == 1 else 0.3):
                     break
         self.forking = False
         yield from self._rewritten(prompt, second, rng)

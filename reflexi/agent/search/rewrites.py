@@ -28,7 +28,13 @@ def departure(forced: Sequence[Forced], code: Sequence[int], start: int, tempera
 
 
 def rewrite(
-    engine: Engine, prompt: Sequence[int], begun: Sequence[int], code: Sequence[int], temperature: float, rng: Random
+    engine: Engine,
+    prompt: Sequence[int],
+    begun: Sequence[int],
+    code: Sequence[int],
+    temperature: float,
+    rng: Random,
+    drop_docstring: bool = True,
 ) -> Iterator[list[str] | None]:
     """Yield None while writing, then the lines. A reply that is cut off or leaves code out yields no lines."""
     text = engine.spell(begun)
@@ -37,7 +43,7 @@ def rewrite(
         body, closed, _ = text.decode(errors="replace").partition("\n" + FENCE[:2])
         if closed:
             if len(ELISION.findall(body)) <= len(ELISION.findall(engine.spell(code).decode(errors="replace"))):
-                yield _without_docstring(body).split("\n")
+                yield (_without_docstring(body) if drop_docstring else body).split("\n")
             return
         yield None
 

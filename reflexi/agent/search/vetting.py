@@ -29,9 +29,9 @@ def _literals(text: str) -> set[str]:
 
 
 class Vetter:
-    def __init__(self, survey: Survey, focus: Focus) -> None:
+    def __init__(self, survey: Survey, focus: Focus, wish: str = "") -> None:
         self._focus, self._seen = focus, set[tuple[object, ...]]()
-        source, unit = focus.source, focus.unit
+        source, unit, self._wish = focus.source, focus.unit, wish
         self._text = list(source.lines[unit.start : unit.stop])
         self._broken, self._dead = self._shape(())
         self._steps = set(indent_steps(source.lines[max(0, unit.start - 200) : unit.stop + 200]))
@@ -59,14 +59,13 @@ class Vetter:
 
     def _cheats(self, removed: list[str], added: list[str]) -> bool:
         old, new = "\n".join(removed), "\n".join(added)
-        for pattern in ESCAPES, ODD:
-            if len(pattern.findall(new)) > len(pattern.findall(old)):
-                return True
-        if Counter(DEFINITION.findall(old)) - Counter(DEFINITION.findall(new)):
+        # An instruction may well ask for a print, an assert or a new name.
+        escapes = len(ESCAPES.findall(new)) > len(ESCAPES.findall(old)) and not self._wish
+        asserts = [{line.strip() for line in side if "assert" in line} for side in (removed, added)]
+        vanished = Counter(DEFINITION.findall(old)) - Counter(DEFINITION.findall(new))
+        if escapes or (asserts[0] != asserts[1] and "assert" not in self._wish):
             return True
-        if {line.strip() for line in removed if "assert" in line} != {
-            line.strip() for line in added if "assert" in line
-        }:
+        if len(ODD.findall(new)) > len(ODD.findall(old)) or (vanished and "rename" not in self._wish.lower()):
             return True
         for line in added:
             special_case = re.search(r"\b(el)?if\b.*(==| in )", line) and _literals(line) & self._tested

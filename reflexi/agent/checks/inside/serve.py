@@ -12,11 +12,11 @@ import sys
 import threading
 import time
 import traceback
-import warnings
 from collections import deque
 
 from .channel import Channel, Message
 from .session import Session
+from .swap import check_syntax
 from .watch import Watcher
 
 OUTPUT_BLOCK = 8192
@@ -38,20 +38,11 @@ def write(view: str, request: Message) -> Message:
         # Unlinked first: in a copied view it could be a link to the user's own file.
         with contextlib.suppress(FileNotFoundError):
             os.unlink(path)
-        with open(path, "wb") as file:
-            file.write(data.encode("latin-1"))
-        os.chmod(path, mode)
+        if data is not None:
+            with open(path, "wb") as file:
+                file.write(data.encode("latin-1"))
+            os.chmod(path, mode)
         forget_bytecode(path)
-    return {}
-
-
-def check_syntax(request: Message) -> Message:
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            compile(request["data"].encode("latin-1"), "<source>", "exec", dont_inherit=True)
-    except (SyntaxError, ValueError) as error:
-        return {"line": getattr(error, "lineno", None) or 1, "message": getattr(error, "msg", str(error))}
     return {}
 
 

@@ -16,7 +16,7 @@ from typing import Any, Callable, NoReturn, Optional, Tuple
 from .channel import Channel, Message, silence
 from .failures import describe, describe_hang
 from .probe import probe
-from .swap import Swapper
+from .swap import Swapper, check_syntax
 from .watch import Watcher
 
 GRACE = 0.5  # For code that a signal cannot interrupt.
@@ -80,6 +80,9 @@ class Session:
             request = self._channel.receive()
             if request["op"] == "close":
                 os._exit(0)
+            if request["op"] == "syntax":
+                self._channel.send(**check_syntax(request))
+                continue
             if not forkable or request.get("once"):
                 self._run(request)
                 os._exit(0)

@@ -1,4 +1,4 @@
-"""Puts a candidate's code into the functions that are already imported, wherever references to them are held."""
+"""Compiles a candidate, and puts its code into the imported functions, wherever references to them are held."""
 
 from __future__ import annotations
 
@@ -8,6 +8,20 @@ from types import CodeType, FunctionType
 
 from .channel import Message
 from .watch import Watcher
+
+
+def _compiled(source: str | bytes, filename: str) -> CodeType:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return compile(source, filename, "exec", dont_inherit=True)
+
+
+def check_syntax(request: Message) -> Message:
+    try:
+        _compiled(request["data"].encode("latin-1"), "<source>")
+    except (SyntaxError, ValueError) as error:
+        return {"line": getattr(error, "lineno", None) or 1, "message": getattr(error, "msg", str(error))}
+    return {}
 
 
 def _innermost(code: CodeType, names: list[str]) -> CodeType:
@@ -32,10 +46,7 @@ class Swapper:
         functions = self._functions.get((swap["path"], swap["line"], swap["names"][-1]))
         if not functions:
             return []
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            module = compile(swap["source"], functions[0].__code__.co_filename, "exec", dont_inherit=True)
-        code = _innermost(module, swap["names"])
+        code = _innermost(_compiled(swap["source"], functions[0].__code__.co_filename), swap["names"])
         if any(function.__code__.co_freevars != code.co_freevars for function in functions):
             return []
         return [(function, code) for function in functions]

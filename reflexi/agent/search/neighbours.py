@@ -1,0 +1,103 @@
+"""Candidates next to one that helped. They need no model, and each costs only a test run."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from difflib import SequenceMatcher
+from itertools import combinations
+
+from reflexi.agent.code.focus import Focus
+from reflexi.agent.code.lines import LEXEME, WORD, indent, shared_prefix, statement_end
+from reflexi.agent.code.names import ASSIGNMENT
+from reflexi.agent.code.spacing import SPACED_LEXEME
+from reflexi.agent.code.syntax import parse
+
+FAMILIES = [["<", "<=", ">", ">=", "==", "!="], ["===", "!=="], ["+", "-"], ["+=", "-="], ["and", "or"], ["&&", "||"]]
+OPERATIONS = {"binary_operator", "boolean_operator", "binary_expression"}
+MOST_PARTS = 5
+
+
+def _changed(old: Sequence[str], new: Sequence[str]) -> tuple[int, int, int]:
+    """Where the two start to differ, and where the difference stops in each."""
+    head = shared_prefix(old, new)
+    tail = shared_prefix(old[head:][::-1], new[head:][::-1])
+    return head, len(old) - tail, len(new) - tail
+
+
+def _parts(old: Sequence[str], new: Sequence[str]) -> Iterator[list[str]]:
+    """Some of the differences, fewest first, and at last all of them in the old layout."""
+    head, old_stop, new_stop = _changed(old, new)
+    was, now = (
+        SPACED_LEXEME.findall("\n".join(old[head:old_stop])),
+        SPACED_LEXEME.findall("\n".join(new[head:new_stop])),
+    )
+    matcher = SequenceMatcher(None, [text for _, text in was], [text for _, text in now], autojunk=False)
+    steps = [step for step in matcher.get_opcodes() if step[0] != "equal"]
+    for count in sorted({1, len(steps) - 1, len(steps)} - {0, -1}) if len(steps) <= MOST_PARTS else ():
+        for chosen in combinations(steps, count):
+            pieces = list(was)
+            for _, a, b, c, d in reversed(chosen):
+                pieces[a:b] = now[c:d]
+            yield [*old[:head], *"".join(gap + text for gap, text in pieces).split("\n"), *old[old_stop:]]
+
+
+def smaller(focus: Focus, new: list[str]) -> Iterator[list[str]]:
+    """`new` less a part of its change, or less a variable that it left unused."""
+    old = focus.lines
+    steps = [step for step in SequenceMatcher(None, old, new, autojunk=False).get_opcodes() if step[0] != "equal"]
+    for _, a, b, c, d in steps if len(steps) > 1 else ():
+        yield new[:c] + old[a:b] + new[d:]
+    yield from _parts(old, new)
+    for row in (row for _, _, _, c, d in steps for row in range(c, d)):
+        stop = statement_end(new, row)
+        if all(SequenceMatcher(None, line, new[row]).ratio() < 0.6 for line in old):  # Wholly new.
+            yield new[:row] + new[stop:]
+            freed = [indent(new[row]) + line.removeprefix(indent(new[row + 1])) for line in new[row + 1 : stop]]
+            yield new[:row] + freed + new[stop:]
+    before, after = (Counter(WORD.findall("\n".join(side))) for side in (old, new))
+    for row, line in enumerate(new if focus.whole else ()):
+        if (match := ASSIGNMENT.match(line)) and after[match[1]] == 1 < before[match[1]] and "(" not in line:
+            yield new[:row] + new[row + 1 :]
+
+
+def _substituted(line: str, was: str, now: str, only: int | None = None) -> str:
+    return LEXEME.sub(lambda match: now if match[0] == was and only in (None, match.start()) else match[0], line)
+
+
+def repeated(focus: Focus, new: list[str]) -> Iterator[list[str]]:
+    """The same slip is often made more than once: make `new`'s one substitution again, on its line and beyond."""
+    head, old_stop, new_stop = _changed(focus.lines, new)
+    if not old_stop == new_stop == head + 1:
+        return
+    was, now = LEXEME.findall(focus.lines[head]), LEXEME.findall(new[head])
+    if len(was) == len(now) and len(swaps := {(a, b) for a, b in zip(was, now, strict=True) if a != b}) == 1:
+        (swap,) = swaps
+        rows = [row for row, line in enumerate(new) if swap[0] in LEXEME.findall(line)]
+        for chosen in [[head], *([row] for row in rows), rows]:
+            yield [_substituted(line, *swap) if row in chosen else line for row, line in enumerate(new)]
+
+
+def _simpler(focus: Focus, line: str) -> Iterator[str]:
+    """The line with one operation cut down to one of its operands."""
+    code = line.strip().encode()
+    root = parse(focus.source.language, [code.decode() + " pass" * line.endswith(":")])
+    pending = [root] if root else []
+    while pending:
+        pending += (node := pending.pop()).named_children
+        for operand in node.named_children if node.type in OPERATIONS else ():
+            yield indent(line) + (code[: node.start_byte] + (operand.text or b"") + code[node.end_byte :]).decode()
+    yield re.sub(r"(?<![\w)\]])\[([^,\[\]]*)\]\[(?:0|-1)\]", r"\1", line)  # The one item of a list of one.
+
+
+def rivals(focus: Focus, new: list[str]) -> Iterator[list[str]]:
+    """Other small edits to a line that is now known to matter."""
+    old = focus.lines
+    head, old_stop, new_stop = _changed(old, new)
+    if new_stop == head + 1:
+        yield from ([*new[:head], line, *new[head + 1 :]] for line in _simpler(focus, new[head]))
+    if old_stop == head + 1:
+        lines = list(_simpler(focus, old[head]))
+        for match in LEXEME.finditer(old[head]):
+            family = next((family for family in FAMILIES if match[0] in family), [])
+            lines += [_substituted(old[head], match[0], other, match.start()) for other in family]
+        yield from ([*old[:head], line, *old[head + 1 :]] for line in lines)

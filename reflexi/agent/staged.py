@@ -1,0 +1,104 @@
+"""What a commit is about to record, and which failures it brings that its parents did not have."""
+
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from reflexi.agent import git
+from reflexi.agent.checks import static
+from reflexi.agent.checks.bench import Bench
+from reflexi.agent.checks.discovery import related_tests
+from reflexi.agent.checks.results import Planned, Result
+from reflexi.agent.checks.survey import hang_limit
+from reflexi.agent.clock import Clock
+from reflexi.agent.code.patch import Patch, edits_between
+from reflexi.agent.code.source import Originals, Source
+from reflexi.agent.project import TEST_FILE, Project
+from reflexi.agent.scope import Scope
+from reflexi.agent.settings import Settings
+from reflexi.agent.workspace import bench_under
+
+
+def _content(root: Path, revision: str, path: str) -> bytes | None:
+    """As a checkout would write it, with its line ends. The revision "" is the index."""
+    return git.run(root, "cat-file", "--filters", f"{revision}:{path}")
+
+
+def _version(project: Project, revision: str) -> Project:
+    """The project with every tracked file as `revision` has it."""
+    command = ["diff-index", "--no-renames", revision] if revision else ["diff-files"]
+    names = git.names(project.root, command[0], "--name-only", "--ignore-submodules", *command[1:])
+    plain = (name for name in names if not (project.root / name).is_symlink())
+    return replace(project, overlay={name: _content(project.root, revision, name) for name in plain}, staged=True)
+
+
+def _failures(bench: Bench, inspected: list[str], tests: list[str], command: bool) -> dict[str, Result]:
+    """A quick run with no tracing, since nearly every commit passes."""
+    runner, originals, limit = bench.new_runner(), bench.scope.originals, hang_limit(bench.clock)
+    with closing(runner.sandbox):
+        results = [
+            r
+            for source in filter(None, map(originals.readable, inspected))
+            for r in static.faults(runner.sandbox, source)
+        ]
+        if tests or command:
+            collected = runner.open({}, 2 * limit, False, tests)
+            plan = [Planned(name, 2 * limit) for name in collected.tests]
+            results += collected.errors + (runner.run(plan, once=True, budget=bench.clock.left / 3) or [])
+    return {result.id: result for result in results if result.failure}
+
+
+@dataclass
+class Commit:
+    project: Project
+    changed: list[str]
+    """The staged source files, tests and deletions included."""
+    settings: Settings
+    clock: Clock
+
+    def __post_init__(self) -> None:
+        self._staged = _version(self.project, "")
+        self._tracked = set(git.names(self.project.root, "ls-files"))
+        self._present = [name for name in self.changed if name in self._tracked]
+        wide = Scope(self._staged, Originals(self.project.root), tuple(self.changed))
+        prefix = self.project.name(self.project.folder) + "/"
+        tests = [
+            *(name.removeprefix(prefix) for name in self._present if TEST_FILE.search(name)),
+            *related_tests(wide, widely=True),
+        ]
+        self._tests = [n for n in dict.fromkeys(tests) if n.endswith(".py") and {n, prefix + n} & self._tracked]
+
+    def _bench(self, project: Project, known: frozenset[str] = frozenset()) -> Bench:
+        originals = Originals(project.root, project.overlay)
+        files = tuple(name for name in self._present if not TEST_FILE.search(name) and originals.readable(name))
+        scope = Scope(project, originals, files, only=tuple(self._tests), known=known)
+        return bench_under(self.settings, scope, self.clock)
+
+    def _renames(self, parent: str) -> Mapping[str, str]:
+        words = git.names(self.project.root, "diff-index", "--cached", "-M", "--diff-filter=R", "--name-status", parent)
+        return dict(zip(words[1::3], words[2::3], strict=True))
+
+    def new_failures(self) -> tuple[dict[str, Result], Bench] | None:
+        """What fails only with this commit, and a bench that looks at those failures alone."""
+        command = bool(self.settings.test)
+        failures, known = _failures(self._bench(self._staged), self._present, self._tests, command), set[str]()
+        for parent in "HEAD", "MERGE_HEAD":
+            if failures.keys() - known and git.line(self.project.root, "rev-parse", "-q", "--verify", parent):
+                renames = self._renames(parent)
+                bench = self._bench(_version(self.project, parent))
+                old_tests = [*self._tests, *(old for old in renames if TEST_FILE.search(old))]
+                for name in _failures(bench, [*self._present, *renames], old_tests, command):
+                    known |= {name, *(name.replace(old, new) for old, new in renames.items())}
+        new = {name: result for name, result in failures.items() if name not in known}
+        return (new, self._bench(self._staged, frozenset(known))) if new else None
+
+    def restores_head(self, patch: Patch) -> bool:
+        for path, (before, after) in patch.items():
+            if (old := _content(self.project.root, "HEAD", path)) is None:
+                return False
+            staged = Source.decode(path, before)
+            undoing, made = (set(edits_between(staged, Source.decode(path, data))) for data in (old, after))
+            if not made <= undoing:
+                return False
+        return True

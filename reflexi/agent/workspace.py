@@ -1,0 +1,49 @@
+"""A work tree whose test worker stays warm from one request to the next."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+
+from reflexi.agent.checks.bench import Bench
+from reflexi.agent.checks.exposure import Allowances
+from reflexi.agent.clock import Clock
+from reflexi.agent.scope import Scope
+from reflexi.agent.settings import Settings
+
+
+def _stamps(scope: Scope) -> list[tuple[str, int, int]]:
+    stamps = []
+    for name in scope.project.files:
+        if os.path.exists(path := os.path.join(scope.project.root, name)):
+            status = os.stat(path)
+            stamps.append((name, status.st_ctime_ns, status.st_size))
+    return stamps
+
+
+def bench_under(settings: Settings, scope: Scope, clock: Clock) -> Bench:
+    scope = replace(scope, project=replace(scope.project, chosen_python=settings.python))
+    return Bench(scope, settings.test, Allowances.parse(settings.allow, sandbox=settings.sandbox), clock)
+
+
+class Workspace:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.clock = Clock(settings.time_limit)
+        self._bench: Bench | None = None
+        self._state: object = None
+
+    def bench(self, paths: Sequence[str] = (), tests: Sequence[str] = ()) -> Bench:
+        """The worker restarts once any of the project's files has changed, since it may have imported that one."""
+        scope = Scope.of(paths)
+        scope = replace(scope, tests=(*scope.tests, *tests))
+        state = scope.project.folder, _stamps(scope)
+        if self._bench and state == self._state:
+            self._bench.turn_to(replace(scope, project=self._bench.scope.project))
+        else:
+            self.close()
+            self._bench, self._state = bench_under(self.settings, scope, self.clock), state
+        return self._bench
+
+    def close(self) -> None:
+        if self._bench:
+            self._bench.close()

@@ -1,0 +1,48 @@
+"""`reflexi apply` and `reflexi undo`."""
+
+from contextlib import closing
+from pathlib import Path
+
+from reflexi.agent import settings
+from reflexi.agent.clock import Clock
+from reflexi.agent.errors import UserError
+from reflexi.agent.project import Project
+from reflexi.agent.store import Run, Store
+from reflexi.cli.terminal import say
+
+
+def _moved_to_work_tree(project: Project, store: Store, run: Run) -> Run:
+    """A hook's patch was made for the staged files. With unstaged edits beside it, it is another patch to test."""
+    from reflexi.agent.code.patch import rebased
+    from reflexi.agent.proposal import retest
+    from reflexi.agent.scope import Scope
+    from reflexi.agent.workspace import bench_under
+
+    scope, sources = Scope.of([str(project.root / path) for path in run.files]), []
+    for path, change in run.patch.items():
+        if not (source := rebased(change, scope.originals[path])):
+            raise UserError(f"{path} no longer has the lines that the patch changes, so nothing was written.")
+        sources.append(source)
+    say("The work tree differs from what was staged, so the patch is tested again.")
+    chosen = settings.load(project.root, scope.project.folder)
+    with closing(bench_under(chosen, scope, Clock(chosen.time_limit))) as bench:
+        outcome = retest(bench, sources)
+    if not outcome.after:
+        raise UserError(f"{outcome.notes[0]} Nothing was written.")
+    say(f"Tests before: {outcome.before}. After: {outcome.after}.")
+    return store.save(outcome)
+
+
+def apply() -> None:
+    project = Project.around(Path.cwd())
+    store = Store(project.root)
+    run = store.latest()
+    if run.staged and not store.holds(run, "before") and not store.holds(run, "after"):
+        run = _moved_to_work_tree(project, store, run)
+    store.apply(run)
+    say(f"Applied to {', '.join(run.files)}{', not staged' * run.staged}. reflexi undo takes it back.")
+
+
+def undo() -> None:
+    run = Store(Project.around(Path.cwd()).root).undo()
+    say(f"Restored {', '.join(run.files)}.")

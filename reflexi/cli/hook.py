@@ -1,0 +1,23 @@
+"""`reflexi hook run`: judges what is staged. It never writes, asks or downloads."""
+
+from pathlib import Path
+
+from reflexi.agent import git
+
+BLOCKED = 3  # Not 1, which Python gives for a crash.
+SOURCE = (".py", ".js", ".mjs", ".cjs", ".jsx", ".ts", ".tsx", ".rs", ".go")
+
+
+def run(started: float) -> int:
+    """Imports little until some source is known to be staged. Its own failure never blocks a commit."""
+    try:
+        staged = git.names(Path.cwd(), "diff", "--cached", "--name-only", "--no-renames", "--no-relative")
+        if changed := [name for name in staged if name.endswith(SOURCE)]:
+            from reflexi.cli.hook_check import check
+
+            return BLOCKED * check(changed, started)
+    except Exception as error:
+        from reflexi.cli.terminal import say
+
+        say(f"reflexi did not check this commit: {str(error) or 'its time ran out.'}", "yellow")
+    return 0

@@ -1,0 +1,138 @@
+"""Makes repair tasks from any project that has tests. Each is checked: the reference passes, and the bug fails."""
+
+import io
+import math
+import shutil
+import tarfile
+from collections.abc import Iterator
+from contextlib import closing
+from difflib import SequenceMatcher
+from pathlib import Path
+from random import Random
+
+from reflexi.agent import git
+from reflexi.agent.checks.bench import Change
+from reflexi.agent.checks.judge import Judge
+from reflexi.agent.code.lines import LEXEME, split_comment
+from reflexi.agent.code.source import Edit, Originals, Source
+from reflexi.agent.code.syntax import Unit
+from reflexi.agent.errors import UserError
+from reflexi.agent.project import TEST_FILE
+from reflexi.train.evaluate import bench_for
+from reflexi.train.injection import bugs
+from reflexi.train.tasks import Task
+
+LIMIT = 600  # Sets how long a suite, and one test in it, may take.
+TRIES_A_FUNCTION = 3
+
+
+class Reference:
+    """A project as it should be, against which bugs are checked."""
+
+    def __init__(self, folder: Path, python: str) -> None:
+        self.folder, self.bench = folder.resolve(), bench_for(folder.resolve(), None, None, python, LIMIT)
+        try:
+            self.survey = self.bench.survey({})
+        except BaseException:
+            self.close()
+            raise
+        self.survey.failing, self.bench.clock.reserve = [], -math.inf
+        self._passing = [result for result in self.survey.results.values() if result.passed]
+
+    def close(self) -> None:
+        self.bench.close()
+
+    def functions(self) -> Iterator[tuple[Source, Unit]]:
+        """Those that a passing test runs."""
+        for path in sorted({path for result in self._passing for path in result.lines}):
+            if source := self.survey.source(path):
+                ran = frozenset[int]().union(*(result.lines.get(path, ()) for result in self._passing))
+                yield from ((source, u) for u in source.units if u.names and ran & set(range(u.body, u.stop)))
+
+    def shows(self, change: Change) -> bool:
+        """Whether a test that passed now fails, twice over, and in its own run rather than at import."""
+        plan = Judge(self.bench).plan(self.survey, change.reaching(self.survey, self._passing))
+        failed = [result for result in self.bench.run(self.survey, change, plan) if result.failure]
+        again = self.bench.run(self.survey, change, [step for step in plan if failed and step.id == failed[0].id])
+        return bool(again and again[0].failure and again[0].kind != "crash")
+
+    def task(self, name: str, source: Source, buggy: Source, function: str | None, group: str) -> Task:
+        files, reference = {source.path: buggy.data.decode()}, source.data.decode()
+        return Task(name, source.path, files, str(self.folder), function=function, reference=reference, group=group)
+
+
+def _code(source: Source, unit: Unit) -> list[tuple[str, ...]]:
+    rows = (row for row in range(unit.start, unit.stop) if row not in unit.doc_lines)
+    return [code for row in rows if (code := tuple(LEXEME.findall(split_comment(source.lines[row], "#")[0])))]
+
+
+def _fix_size(before: list[tuple[str, ...]], after: list[tuple[str, ...]]) -> int:
+    """Lines of code that the fix changes. A replaced line counts once."""
+    steps = SequenceMatcher(None, before, after, autojunk=False).get_opcodes()
+    return sum(max(b - a, d - c) for kind, a, b, c, d in steps if kind != "equal")
+
+
+def injected(folder: Path, python: str, count: int, seed: int) -> Iterator[Task]:
+    """At most one bug a function. Kinds are drawn evenly, so that common ones do not crowd out the rest."""
+    rng = Random(seed)
+    with closing(Reference(folder, python)) as reference:
+        functions = [pair for pair in reference.functions() if pair[0].encoding == "utf-8"]
+        for source, unit in rng.sample(functions, len(functions)):
+            possible = list(bugs(source, unit))
+            kinds = sorted({bug.kind for bug in possible})
+            for kind in rng.sample(kinds, min(len(kinds), TRIES_A_FUNCTION)):
+                edit = rng.choice([bug.edit for bug in possible if bug.kind == kind])
+                if reference.shows(change := Change.of(source, unit, [edit])):
+                    name = f"{reference.folder.name}/{source.path}:{edit.start + 1}"
+                    yield reference.task(name, source, change.sources[0], unit.title, kind)
+                    if not (count := count - 1):
+                        return
+                    break
+
+
+def _put_back(reference: Reference, earlier: Originals, label: str) -> Iterator[Task]:
+    """Each function as `earlier` had it, where the reference's tests then fail."""
+    for source, unit in reference.functions():
+        old = earlier.readable(source.path) or earlier.readable(source.path.removeprefix("src/"))
+        twins = [[u for u in side.units if u.names == unit.names] for side in (old, source) if side]
+        if not old or source.encoding != "utf-8" or len(twins[0]) != len(twins[1]):
+            continue
+        was = twins[0][twins[1].index(unit)]
+        if size := _fix_size(_code(old, was), _code(source, unit)):
+            edit = Edit(unit.start, unit.stop, old.lines[was.start : was.stop])
+            if reference.shows(change := Change.of(source, unit, [edit])):
+                yield reference.task(f"{label}/{unit.title}", source, change.sources[0], unit.title, f"{size} lines")
+
+
+def from_releases(earlier: Path, later: Path, python: str) -> Iterator[Task]:
+    with closing(Reference(later, python)) as reference:
+        yield from _put_back(reference, Originals(earlier), reference.folder.name)
+
+
+def from_history(repository: Path, python: str, count: int, exports: Path) -> Iterator[Task]:
+    """From commits that change one Python source file and its tests. Their trees are kept under `exports`."""
+    if (log := git.line(repository, "rev-list", "--min-parents=1", "--max-parents=1", "HEAD")) is None:
+        raise UserError(f"{repository} is not a git repository with commits.")
+    for commit in log.split():
+        changed = [
+            n
+            for n in git.names(repository, "diff-tree", "-r", "--name-only", f"{commit}^", commit)
+            if n.endswith(".py")
+        ]
+        sources = [name for name in changed if not TEST_FILE.search(name)]
+        before = len(sources) == 1 < len(changed) and git.run(repository, "cat-file", "blob", f"{commit}^:{sources[0]}")
+        if not before:
+            continue
+        folder = exports / f"{repository.resolve().name}-{commit[:10]}"
+        with tarfile.open(fileobj=io.BytesIO(git.run(repository, "archive", commit) or b"")) as archive:
+            archive.extractall(folder, filter="data")
+        try:
+            with closing(Reference(folder, python)) as reference:
+                tasks = list(_put_back(reference, Originals(folder, {sources[0]: before}), folder.name))[:count]
+        except UserError:  # An old commit's tests may need what today's interpreter lacks.
+            tasks = []
+        if not tasks:
+            shutil.rmtree(folder)
+        yield from tasks
+        if not (count := count - len(tasks)):
+            return
