@@ -58,8 +58,8 @@ class Commit:
     clock: Clock
 
     def __post_init__(self) -> None:
-        self._staged = _version(self.project, "")
-        self._tracked = set(git.names(self.project.root, "ls-files"))
+        self._tracked, staged = set(git.names(self.project.root, "ls-files")), _version(self.project, "")
+        self._staged = replace(staged, overlay={**staged.overlay, **dict.fromkeys(set(self.changed) - self._tracked)})
         self._present = [name for name in self.changed if name in self._tracked]
         wide = Scope(self._staged, Originals(self.project.root), tuple(self.changed))
         prefix = self.project.name(self.project.folder) + "/"
