@@ -11,13 +11,14 @@ from reflexi.agent import vote
 from reflexi.agent.checks.judge import Judge
 from reflexi.agent.checks.results import Call
 from reflexi.agent.clock import Stopped
-from reflexi.agent.code.lines import LEXEME, shared_prefix
+from reflexi.agent.code.lines import LEXEME, shared_ends
 from reflexi.agent.model.trajectory import FENCE
 from reflexi.agent.search import neighbours
 from reflexi.agent.search.lead import Candidate, Lead
 
 FINALISTS = 5
 TOKENS_PAST_EDIT = 12
+IMPORT_NATURALNESS = 30.0  # Code that uses a name means to import it.
 TIDYING_SHARE = 0.02  # Of the time limit, for each of shrinking and trying rivals.
 
 
@@ -93,11 +94,10 @@ def _tidied(judge: Judge, lead: Lead, passing: Sequence[Candidate]) -> list[Cand
 def naturalness(lead: Lead, candidate: Candidate) -> float:
     """How much likelier the model finds the result than the old code, with neither in view before it."""
     engine, trajectory = lead.engine, lead.trajectory
-    if not all(lead.focus.window.start <= edit.start <= lead.focus.window.stop for edit in candidate.edits):
-        return 0.0
+    if not candidate.in_view:
+        return IMPORT_NATURALNESS
     old, new = trajectory.code, engine.tokenize(lead.focus.shown_after(candidate.edits) + FENCE)
-    head = shared_prefix(old, new)
-    tail = shared_prefix(old[head:][::-1], new[head:][::-1])
+    head, tail = shared_ends(old, new)
     # Far from the edit, the two are equally likely.
     cut = max(min(tail, 1), tail - TOKENS_PAST_EDIT)
     reading = engine.read(trajectory.opening + new[: len(new) - cut], len(new) - cut - head)

@@ -77,7 +77,8 @@ def failure_text(survey: Survey, result: Result, *, for_model: bool = True) -> s
         telling = list(dict.fromkeys(filter(TELLING.search, output)))[:6] or output[-4:]
         lines += [f"{subject} fails:" if statement else "The check fails:", *(_short(line, 160) for line in telling)]
     else:
-        event = {"timeout": "never finishes", "crash": "crashes the interpreter"}.get(failure.kind)
+        hang = "never finishes" if for_model else f"did not finish in {result.seconds:.0f} s"
+        event = {"timeout": hang, "crash": "crashes the interpreter"}.get(failure.kind)
         lines.append(f"{subject} {event or 'raises ' + _short(failure.message)}")
     if inner:
         place = _statement(survey, inner)

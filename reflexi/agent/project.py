@@ -72,7 +72,8 @@ class Project:
     @classmethod
     def around(cls, path: Path) -> "Project":
         start, cwd, home = path if path.is_dir() else path.parent, Path.cwd(), Path.home().resolve()
-        if top := git.line(start, "rev-parse", "--show-toplevel"):
+        top = git.line(start, "rev-parse", "--show-toplevel")
+        if top and (Path(top) == start or not home.is_relative_to(top)):  # A repository of dotfiles is no project.
             return cls(Path(top), Path(top), True).nearest(start)
         above = [start, *(folder for folder in start.parents if not home.is_relative_to(folder))]
         root = next(filter(_marked, above), cwd if cwd in above else start)

@@ -3,6 +3,7 @@
 import os
 import sys
 import time
+import traceback
 from pathlib import Path
 from typing import Annotated, NoReturn
 
@@ -226,6 +227,9 @@ def main() -> NoReturn:
         code = 130
     except typer.TyperException as error:
         code = _fail(error.format_message())
+    except Exception as error:  # Exit 1 would read as "not fixed".
+        traceback.print_exc()
+        code = _fail(f"An internal error stopped the command: {error!r}")
     sys.stdout.flush()
     sys.stderr.flush()
     # A model may still be loading on another thread, and would crash an orderly exit.

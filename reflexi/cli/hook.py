@@ -5,6 +5,7 @@ from pathlib import Path
 from reflexi.agent import git
 
 BLOCKED = 3  # Not 1, which Python gives for a crash.
+# Listed here, since importing the parsers to ask them would slow every commit.
 SOURCE = (".py", ".js", ".mjs", ".cjs", ".jsx", ".ts", ".tsx", ".rs", ".go")
 
 

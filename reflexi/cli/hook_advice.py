@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from reflexi.agent.checks.bench import Bench
 from reflexi.agent.checks.results import Result
 from reflexi.agent.code.patch import diff
-from reflexi.agent.errors import UserError
 from reflexi.agent.events import Checked, Outcome
 from reflexi.agent.loop import Repair
 from reflexi.agent.model.loader import Loader
@@ -33,20 +32,16 @@ def _name_failures(failures: Mapping[str, Result], checked: Checked) -> bool:
 def advise(commit: Commit, failures: Mapping[str, Result], bench: Bench) -> bool:
     """Whether the commit is to blame for any of `failures`."""
     chosen, blamed = commit.settings, False
-    try:
-        model = catalog.find(chosen.model or catalog.DEFAULT)
-        loader = Loader(model.name, model.path) if model.path.exists() else None
-    except UserError:
-        loader = None
-    if loader:
+    model = catalog.find(chosen.model or catalog.DEFAULT)
+    loader, ready = Loader(model.name, model.path), model.path.exists()
+    if ready:
         loader.start()
-    repair = Repair(bench, loader or Loader("", catalog.Model("").path), strategy_named(chosen.strategy), chosen.seed)
-    for event in repair.events():
+    for event in Repair(bench, loader, strategy_named(chosen.strategy), chosen.seed).events():
         if isinstance(event, Checked):
             blamed = _name_failures(failures, event)
-            if blamed and event.failing and not loader:
+            if blamed and event.failing and not ready:
                 say("For a suggested patch, the hook needs a model: run reflexi model pull.")
-            if not (blamed and event.failing and loader):
+            if not (blamed and event.failing and ready):
                 break
         elif isinstance(event, Outcome):
             if event.patch:

@@ -8,7 +8,7 @@ from tree_sitter import Node
 
 from reflexi.agent.code.lines import indent
 from reflexi.agent.code.source import Edit, Source
-from reflexi.agent.code.syntax import Unit, parse
+from reflexi.agent.code.syntax import Unit, parse, text_of
 
 OPERATORS = {"+": "-", "-": "+", "*": "+", "//": "/", "/": "//", "%": "//", "+=": "-=", "-=": "+="}
 OPERATORS |= {"and": "or", "or": "and", "==": "!=", "!=": "==", "is": "is not", "is not": "is"}
@@ -22,13 +22,9 @@ class Bug(NamedTuple):
     edit: Edit
 
 
-def _text(node: Node) -> str:
-    return (node.text or b"").decode()
-
-
 def _replacements(node: Node, variables: list[str]) -> Iterator[tuple[str, str]]:
     """Each kind of slip that could have been made at `node`, with the text that it would have left."""
-    text, children, parent = _text(node), node.named_children, node.parent
+    text, children, parent = text_of(node), node.named_children, node.parent
     if parent and parent.type in OPERATIONS and not node.is_named:
         if text in OPERATORS:
             yield "operator", OPERATORS[text]
@@ -42,17 +38,17 @@ def _replacements(node: Node, variables: list[str]) -> Iterator[tuple[str, str]]
         if len(variables) > 1:
             yield "variable", variables[variables.index(text) - 1]
     elif node.type == "not_operator":
-        yield "negation", _text(children[0])
+        yield "negation", text_of(children[0])
     elif node.type == "boolean_operator":
-        yield "missing condition", _text(children[0])
+        yield "missing condition", text_of(children[0])
     elif node.type == "argument_list" and len(children) == 2 and all(c.type == "identifier" for c in children):
-        yield "argument order", f"({_text(children[1])}, {_text(children[0])})"
+        yield "argument order", f"({text_of(children[1])}, {text_of(children[0])})"
     elif node.type == "call" and parent and parent.type != "expression_statement":
         function, arguments = children[0], children[1].named_children
         if function.type == "identifier" and len(arguments) == 1 and arguments[0].type in ("identifier", "call"):
-            yield "missing call", _text(arguments[0])
+            yield "missing call", text_of(arguments[0])
         elif function.type == "attribute" and not arguments:
-            yield "missing call", _text(function.named_children[0])
+            yield "missing call", text_of(function.named_children[0])
 
 
 def bugs(source: Source, unit: Unit) -> Iterator[Bug]:
@@ -70,6 +66,6 @@ def bugs(source: Source, unit: Unit) -> Iterator[Bug]:
         for kind, text in _replacements(node, variables):
             changed = line[: node.start_point.column].decode() + text + line[node.end_point.column :].decode()
             yield Bug(kind, Edit(row, row + 1, (changed,)))
-        alone = indent(source.lines[row]) + _text(node) == source.lines[row]
+        alone = indent(source.lines[row]) + text_of(node) == source.lines[row]
         if node.type == "expression_statement" and alone and node.parent and node.parent.named_child_count > 1:
             yield Bug("missing statement", Edit(row, row + 1, ()))

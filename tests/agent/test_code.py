@@ -4,11 +4,12 @@ import random
 
 import pytest
 
+from reflexi.agent.code.dead_code import dead_code
 from reflexi.agent.code.focus import Focus
 from reflexi.agent.code.patch import FileChange, diff, edits_between
 from reflexi.agent.code.source import Edit, Source
 from reflexi.agent.code.spacing import respace
-from reflexi.agent.code.syntax import PYTHON, dead_code, parse
+from reflexi.agent.code.syntax import PYTHON, parse
 
 FUNCTION = '''\
 class Stack:

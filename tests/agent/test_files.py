@@ -49,7 +49,6 @@ SHAPES = {
     "module-level code": "add = lambda a, b: a - b\n",
     "a syntax error": "def add(a, b)\n    return a + b\n",
     "a constant": "START = 1\n\n\ndef add(a, b):\n    return sum([a, b], START)\n",
-    "a missing import": '"""Sums."""\n\n\ndef add(a, b):\n    return operator.add(a, b)\n',
 }
 
 
@@ -61,6 +60,20 @@ def test_every_shape_of_code_can_be_fixed(repo, fix, name):
     scope = {}
     exec(outcome.patch["calc.py"].after, scope)
     assert scope["add"](20, 3) == 23
+
+
+@pytest.mark.parametrize(
+    ("top", "expected"),
+    [
+        ('"""Sums."""', '"""Sums."""\n\nimport operator'),
+        ("import abc\nimport sys", "import abc\nimport operator\nimport sys"),
+    ],
+)
+def test_a_missing_import_goes_where_imports_belong(repo, fix, top, expected):
+    code = "\n\n\ndef add(a, b):\n    return operator.add(a, b)\n"
+    repo.commit({"calc.py": top + code})
+    outcome = fix("calc.py")
+    assert (outcome.status, outcome.patch["calc.py"].after.decode()) == ("fixed", expected + code)
 
 
 @pytest.mark.parametrize(

@@ -263,3 +263,20 @@ def test_nothing_is_added_to_the_projects_import_path(repo, bench_for):
     )
     bare_venv(repo.root / ".venv")
     assert_judged_rightly(bench_for("calc.py"))
+
+
+def test_a_patch_that_passes_by_the_order_of_a_set_is_not_confirmed(repo, bench_for):
+    code, test = "def first(words):\n    return words[-1]\n", "from calc import first\n\n\ndef test_first():\n"
+    listing = [sys.executable, "-c", "print(''.join(set('abcdefgh')), end='')"]
+    lucky = subprocess.check_output(listing, env={"PYTHONHASHSEED": "0"}, text=True)
+    repo.commit({"calc.py": code, "test_calc.py": f"{test}    assert first({lucky!r}) == {lucky[0]!r}\n"})
+    bench = bench_for("calc.py")
+    survey, judge = bench.survey({}), Judge(bench)
+    assert judge.confirm(survey, change(survey, "calc.py", "words[-1]", "words[0]"))
+    assert not judge.confirm(survey, change(survey, "calc.py", "words[-1]", "list(set(words))[0]"))
+
+
+def test_a_test_file_that_exits_on_import_is_not_taken_for_clean(repo, bench_for):
+    repo.commit({**CALC, "test_calc.py": "import sys\n\nsys.exit(0)\n"})
+    with pytest.raises(UserError, match="tests"):
+        bench_for("calc.py").survey({})

@@ -99,3 +99,11 @@ def test_a_failure_that_the_sandbox_caused_names_the_allowance(repo, bench_for, 
             with pytest.raises(UserError, match=f"sandbox.*--allow {allowance}"):
                 bench_for("calc.py").survey({})
             assert bench_for("calc.py", allow=[allowance]).survey({}).counts == (1, 0)
+
+
+def test_the_home_folder_is_never_taken_for_a_project(repo, bench_for, monkeypatch):
+    repo.commit({**CALC, "own/calc.py": FIXED})
+    monkeypatch.setenv("HOME", str(repo.root))
+    with pytest.raises(UserError, match="its own folder"):
+        bench_for("calc.py")
+    assert bench_for("own/calc.py").scope.project.root == repo.root / "own"

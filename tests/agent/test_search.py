@@ -6,7 +6,9 @@ import pytest
 
 from reflexi.agent.checks.judge import Judge
 from reflexi.agent.choose import choose
-from reflexi.agent.code.source import Edit
+from reflexi.agent.code.focus import Focus
+from reflexi.agent.code.source import Edit, Source
+from reflexi.agent.search import neighbours
 from reflexi.agent.search.agenda import Agenda
 from reflexi.agent.search.lead import Candidate, Strategy
 from reflexi.agent.search.rewrites import rewrite
@@ -33,6 +35,16 @@ HEAD = "def f(xs):\n    for x in xs:\n"
 def test_a_branch_joins_back(text, upcoming, expected):
     programs = [lines for _, lines in join(CODE, HEAD + text, upcoming, "    ").splices]
     assert [*CODE[:2], *expected, CODE[3]] in programs if expected else not programs
+
+
+def test_neighbours_of_a_helpful_candidate():
+    source = Source.decode("m.py", b"def f(a, b):\n    c = a - b - 1\n    return c - a\n")
+    focus = Focus.around(source, source.units[0], 1, lambda text: 1)
+    head, _, tail = focus.lines
+    new = [head, "    c = a + b - 1", tail]
+    assert [head, "    c = a + b + 1", "    return c + a"] in neighbours.repeated(focus, new)
+    assert [head, "    c = a - b", tail] in neighbours.rivals(focus, new)
+    assert new in neighbours.smaller(focus, [head, "    c = (a + b - 1)", tail])
 
 
 def test_a_branch_that_skips_ahead_deletes():

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from reflexi.agent.checks.discovery import Runner, related_tests, runner_for
-from reflexi.agent.checks.exposure import Allowances
+from reflexi.agent.checks.exposure import Allowances, check_root
 from reflexi.agent.checks.results import Failure, Planned, Result
 from reflexi.agent.checks.sandbox import Message, Sandbox
 from reflexi.agent.checks.suite import Collected
@@ -51,6 +51,7 @@ def _swap_request(old: Source, unit: Unit, text: Sequence[str]) -> Message:
 
 class Bench:
     def __init__(self, scope: Scope, command: str | None, allowances: Allowances, clock: Clock) -> None:
+        check_root(scope.project, allowances)
         self.scope, self.clock = scope, clock
         self._command, self._allowances = command, allowances
         self._extra: list[str] = []

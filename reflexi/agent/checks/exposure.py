@@ -61,6 +61,15 @@ def withheld(allowances: Allowances) -> list[str]:
     return [name for name in os.environ.keys() - environment(allowances).keys() if not harmless.fullmatch(name)]
 
 
+def check_root(project: Project, allowances: Allowances) -> None:
+    """Tests see the whole project, so it must not hold the home folder."""
+    holds_home = Path.home().resolve().is_relative_to(project.root)
+    if holds_home and allowances.sandbox and str(project.root) not in allowances.paths:
+        raise UserError(
+            f"Tests would see all of {project.root}: move the code to its own folder, or --allow read:{project.root}."
+        )
+
+
 def readable(project: Project, allowances: Allowances) -> list[str]:
     home = Path.home()
     python = project.python

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import cached_property
 
-from reflexi.agent.code.lines import LEXEME, indent, openers, shared_prefix, split_comment
+from reflexi.agent.code.lines import LEXEME, indent, openers, shared_ends, split_comment
 from reflexi.agent.code.source import Edit, Source
 from reflexi.agent.code.spacing import respace
 from reflexi.agent.code.syntax import Unit
 
-CODE_TOKENS = 400
+CODE_TOKENS, CONTEXT_TOKENS = 400, 70
 UNKNOWN = "\ufffd"
 CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f]")  # Some tokenizers drop these.
 
@@ -41,8 +41,10 @@ class Focus:
                 break
             low, high = min(low, index), max(high, index)
         shown = usable[low : high + 1]
-        context = [row for row in openers(lines, shown[0], 0) if row not in unit.doc_lines and len(lines[row]) < 200]
-        return cls(source, unit, (*context[-5:], *shown), range(shown[0], shown[-1] + 1))
+        context = [row for row in openers(lines, shown[0], 0) if row not in unit.doc_lines]
+        while sum(count(lines[row]) for row in context) > CONTEXT_TOKENS:
+            context.pop(0)
+        return cls(source, unit, (*context, *shown), range(shown[0], shown[-1] + 1))
 
     @cached_property
     def lines(self) -> list[str]:
@@ -68,8 +70,7 @@ class Focus:
         """Only code can change: comments, blank lines and the spacing of unchanged lines stay as the file has them."""
         rows, old = self._old
         new = [code for line in lines if (code := self._code(line))]
-        head = shared_prefix(old, new)
-        tail = shared_prefix(old[head:][::-1], new[head:][::-1])
+        head, tail = shared_ends(old, new)
         was, now = ([(indent(c), *LEXEME.findall(c)) for c in side[head : len(side) - tail]] for side in (old, new))
         edits: list[Edit] = []
         for kind, a, b, c, d in SequenceMatcher(None, was, now, autojunk=False).get_opcodes():

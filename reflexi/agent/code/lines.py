@@ -15,6 +15,12 @@ def shared_prefix(first: Sequence[object], second: Sequence[object]) -> int:
     return next(differing, min(len(first), len(second)))
 
 
+def shared_ends(first: Sequence[object], second: Sequence[object]) -> tuple[int, int]:
+    """How many items the two share at the start, and how many more at the end."""
+    head = shared_prefix(first, second)
+    return head, shared_prefix(first[head:][::-1], second[head:][::-1])
+
+
 def indent(line: str) -> str:
     return line[: len(line) - len(line.lstrip())]
 

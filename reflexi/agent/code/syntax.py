@@ -9,7 +9,6 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import pairwise
 from pathlib import PurePosixPath
 
 import tree_sitter
@@ -39,11 +38,6 @@ LANGUAGES = {
 }
 FUNCTIONS = {"function_definition", "function_declaration", "generator_function_declaration", "method_definition"}
 FUNCTIONS |= {"arrow_function", "function_expression", "function_item", "method_declaration"}
-JUMPS = {"return_statement", "raise_statement", "throw_statement", "break_statement", "continue_statement"}
-JUMPS |= {"return_expression", "break_expression", "continue_expression"}
-LOOPS = {"for_statement", "for_in_statement", "while_statement", "for_expression", "while_expression"}
-BLOCKS = {"block", "statement_block", "statement_list"}
-CONSTANTS = {"true", "false", "none", "null", "integer", "number", "string", "boolean_literal"}
 
 
 @dataclass(frozen=True)
@@ -84,25 +78,26 @@ def parse(language: Language, lines: Sequence[str]) -> Node | None:
     return tree_sitter.Parser(_grammar(language.grammar)).parse("\n".join([*lines, ""]).encode()).root_node
 
 
-def _text(node: Node | None) -> str:
+def text_of(node: Node | None) -> str:
     return (node.text or b"").decode() if node else ""
 
 
-def _code(node: Node) -> list[Node]:
+def children_of(node: Node) -> list[Node]:
+    """Without punctuation or comments."""
     return [child for child in node.named_children if "comment" not in child.type]
 
 
 def _function(node: Node, classes: tuple[str, ...], lines: Sequence[str], language: Language) -> Unit:
     parent = node.parent or node
     start = (parent if parent.type == "decorated_definition" else node).start_point.row
-    name = _text(node.child_by_field_name("name") or parent.child_by_field_name("name")) or "function"
+    name = text_of(node.child_by_field_name("name") or parent.child_by_field_name("name")) or "function"
     body = node.child_by_field_name("body") or node
     if language is PYTHON:
         first_line = next((child.end_point.row for child in node.children if child.type == ":"), start) + 1
-        first = next(iter(_code(body)), body)
+        first = next(iter(children_of(body)), body)
         doc, doc_lines = "", range(0)
         if first.child_count == 1 and first.children[0].type == "string" and first.start_point.row >= first_line:
-            doc = inspect.cleandoc("".join(map(_text, first.children[0].children[1:-1]))).strip()
+            doc = inspect.cleandoc("".join(map(text_of, first.children[0].children[1:-1]))).strip()
             doc_lines = range(first.start_point.row, first.end_point.row + 1)
         is_test = name.startswith("test_") and any("assert" in line for line in lines[start : node.end_point.row + 1])
         return Unit(start, node.end_point.row + 1, (*classes, name), first_line, doc, doc_lines, is_test)
@@ -125,7 +120,7 @@ def _functions(root: Node, lines: Sequence[str], language: Language) -> Iterator
             yield _function(node, classes, lines, language)
         elif not (language is PYTHON and node.type == "expression_statement"):
             if node.type in ("class_definition", "class_declaration", "mod_item"):
-                classes = (*classes, _text(node.child_by_field_name("name")))
+                classes = (*classes, text_of(node.child_by_field_name("name")))
             pending += [(child, classes) for child in reversed(node.named_children)]
 
 
@@ -146,52 +141,3 @@ def standalone(language: Language, lines: Sequence[str], unit: Unit, text: Seque
         return (wrappers or (["if 1:"] if lines[unit.start][:1].isspace() else [])) + list(text)
     around = [lines[row] for row in openers(lines, unit.start, 0)]
     return [*around, *text, *["}"] * len(around)]
-
-
-def _leaves(node: Node) -> bool:
-    """Whether control never reaches the statement after `node`."""
-    children = _code(node)
-    if node.type == "if_statement":
-        branches = children[1:]
-        otherwise = node.children_by_field_name("alternative")
-        return bool(otherwise) and otherwise[-1].type != "elif_clause" and all(map(_leaves, branches))
-    if node.type in ("else_clause", "elif_clause", "expression_statement"):
-        return bool(children) and _leaves(children[-1])
-    if node.type == "while_statement" and _text(children[0]).strip("()") in ("True", "true", "1"):
-        return not re.search(r"\bbreak\b", _text(node))
-    return node.type in JUMPS or (node.type in BLOCKS and any(map(_leaves, children)))
-
-
-def _settled(condition: Node) -> bool:
-    """Whether a condition is constant, or has a constant side that decides or adds nothing."""
-    children, operator = _code(condition), _text(condition.child_by_field_name("operator"))
-    if condition.type in ("parenthesized_expression", "not_operator") or operator in ("and", "or", "&&", "||"):
-        return any(map(_settled, children))
-    if condition.type in ("comparison_operator", "binary_expression") and len(children) == 2:
-        same = _text(children[0]) == _text(children[1]) and "(" not in _text(condition)
-        return same or all(child.type in CONSTANTS for child in children)
-    return condition.type in CONSTANTS
-
-
-def dead_code(root: Node) -> int:
-    """Counts what can never run or do anything: statements after a jump, settled conditions, bare expressions."""
-    count, pending = 0, [root]
-    while pending:
-        node = pending.pop()
-        children = _code(node)
-        pending += children
-        if node.type in LOOPS and (body := node.child_by_field_name("body")):
-            count += _leaves(body) and not re.search(r"\bcontinue\b", _text(body))  # It cannot go round again.
-        if node.type in BLOCKS:
-            count += any(map(_leaves, children[:-1]))
-            count += sum(_text(a) == _text(b) and a.type == "if_statement" for a, b in pairwise(children))
-        elif node.type in ("if_statement", "elif_clause", "while_statement") and children:
-            endless = node.type == "while_statement" and _text(children[0]).strip("()") in ("True", "true", "1")
-            count += not endless and _settled(children[0])
-            tests = [_text(_code(child)[0]) for child in children if child.type == "elif_clause" and _code(child)]
-            count += len(tests) + 1 - len({*tests, _text(children[0])})
-        elif node.type == "expression_statement" and children:
-            count += children[0].type in ("identifier", "binary_operator", "comparison_operator", "subscript", "string")
-            sides = [_text(children[0].child_by_field_name(side)) for side in ("left", "right")]
-            count += children[0].type in ("assignment", "assignment_expression") and sides[0] == sides[1]
-    return count

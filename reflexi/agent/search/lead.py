@@ -65,8 +65,13 @@ class Candidate:
     def lines(self) -> list[str]:
         return self.focus.shown_after(self.edits).split("\n")[:-1]
 
+    @property
+    def in_view(self) -> bool:
+        """False for an added import, which lies outside what the model is shown."""
+        return self.origin != "import"
+
     def instead(self, lines: list[str]) -> Candidate | None:
-        return replace(self, edits=edits) if (edits := self.focus.edits(lines)) else None
+        return replace(self, edits=edits) if self.in_view and (edits := self.focus.edits(lines)) else None
 
     @property
     def summary(self) -> str:
@@ -124,11 +129,11 @@ class Lead:
     def unseen(self, parent: Candidate, versions: Iterable[list[str]]) -> Iterator[Candidate]:
         """Those of a candidate's neighbours that are new and worth a test."""
         guesses = (Guess(parent.cost, tuple(lines), parent.origin) for lines in versions)
-        return filter(None, map(self._vetted, guesses if parent.edits[0].start >= self.focus.window.start else ()))
+        return filter(None, map(self._vetted, guesses if parent.in_view else ()))
 
     def follow_up(self, helpful: Candidate) -> None:
         """A candidate helped but was not enough: try the same substitution elsewhere next."""
-        for lines in neighbours.repeated(self.focus, helpful.lines):
+        for lines in neighbours.repeated(self.focus, helpful.lines) if helpful.in_view else ():
             heapq.heappush(self._pending, Guess(helpful.cost - 1, tuple(lines), helpful.origin))
 
     def _vetted(self, guess: Guess) -> Candidate | None:
@@ -173,7 +178,7 @@ class Lead:
         code = self.trajectory.code
         self.rounds += 1
         for edits in rules.missing_imports(self.survey, self.focus.source) if self.rounds == 1 else ():
-            yield Candidate(self.focus, edits, "rule")
+            yield Candidate(self.focus, edits, "import")
         prompt = self.trajectory.correcting(self._reflected)
         second = self.engine.read(prompt + code, len(code))
         self._until = time.monotonic() + seconds

@@ -7,7 +7,7 @@ from difflib import SequenceMatcher
 from itertools import combinations
 
 from reflexi.agent.code.focus import Focus
-from reflexi.agent.code.lines import LEXEME, WORD, indent, shared_prefix, statement_end
+from reflexi.agent.code.lines import LEXEME, WORD, indent, shared_ends, statement_end
 from reflexi.agent.code.names import ASSIGNMENT
 from reflexi.agent.code.spacing import SPACED_LEXEME
 from reflexi.agent.code.syntax import parse
@@ -19,8 +19,7 @@ MOST_PARTS = 5
 
 def _changed(old: Sequence[str], new: Sequence[str]) -> tuple[int, int, int]:
     """Where the two start to differ, and where the difference stops in each."""
-    head = shared_prefix(old, new)
-    tail = shared_prefix(old[head:][::-1], new[head:][::-1])
+    head, tail = shared_ends(old, new)
     return head, len(old) - tail, len(new) - tail
 
 
@@ -48,9 +47,9 @@ def smaller(focus: Focus, new: list[str]) -> Iterator[list[str]]:
     for _, a, b, c, d in steps if len(steps) > 1 else ():
         yield new[:c] + old[a:b] + new[d:]
     yield from _parts(old, new)
-    for row in (row for _, _, _, c, d in steps for row in range(c, d)):
-        stop = statement_end(new, row)
-        if all(SequenceMatcher(None, line, new[row]).ratio() < 0.6 for line in old):  # Wholly new.
+    for a, b, row in ((a, b, row) for _, a, b, c, d in steps for row in range(c, d)):
+        stop, beside = statement_end(new, row), [line for line in old[a:b] if indent(line) == indent(new[row])]
+        if all(SequenceMatcher(None, line, new[row]).ratio() < 0.6 for line in beside):  # It replaces nothing.
             yield new[:row] + new[stop:]
             freed = [indent(new[row]) + line.removeprefix(indent(new[row + 1])) for line in new[row + 1 : stop]]
             yield new[:row] + freed + new[stop:]

@@ -24,11 +24,11 @@ def deletions(focus: Focus, suspicion: Callable[[int], float]) -> Iterator[Guess
     for index, row in enumerate(focus.rows):
         if row in focus.window and row >= focus.unit.body:
             cost, stop = DELETION_COST - math.log(suspicion(row)), statement_end(lines, index)
-            yield Guess(cost + 0.5 * (stop - index), (*lines[:index], *lines[stop:]), "rule")
+            yield Guess(cost + 0.5 * (stop - index), (*lines[:index], *lines[stop:]), "deletion")
             if stop > index + 1 and re.match(r"\s*if\b", lines[index]):  # Keep the block, lose the condition.
                 block = lines[index + 1 : stop - (lines[stop - 1].strip() == "}")] or lines[index : index + 1]
                 freed = [indent(lines[index]) + line.removeprefix(indent(block[0])) for line in block]
-                yield Guess(cost + 1, (*lines[:index], *freed, *lines[stop:]), "rule")
+                yield Guess(cost + 1, (*lines[:index], *freed, *lines[stop:]), "deletion")
 
 
 def _import_lines(survey: Survey, source: Source, name: str) -> Iterator[str]:
@@ -39,51 +39,34 @@ def _import_lines(survey: Survey, source: Source, name: str) -> Iterator[str]:
             module = re.match(r"from \S+ |", line)
             if part := re.search(rf"(?:import|,) +((?:[\w.]+ as )?{name}(?:\.[\w.]+)?) *(?:,|#|$)", line):
                 yield f"{module[0] if module else ''}import {part[1]}"
-    attribute_access = any(f"{name}." in line for line in source.lines)
-    if name in sys.stdlib_module_names and attribute_access:
+    if name in sys.stdlib_module_names and any(f"{name}." in line for line in source.lines):
         yield f"import {name}"
-    for module_name in COMMON_MODULES:
-        module_ = import_module(module_name)
-        if name in getattr(module_, "__all__", dir(module_)):
-            yield f"from {module_name} import {name}"
+    for common in map(import_module, COMMON_MODULES):
+        if name in getattr(common, "__all__", dir(common)):
+            yield f"from {common.__name__} import {name}"
+
+
+def _order(line: str) -> tuple[bool, bool, str]:
+    return "__future__" not in line, line.startswith("from "), line
+
+
+def _placed(source: Source, line: str) -> Edit:
+    """In order within the file's first block of imports, else below its opening comments and docstring."""
+    lines = source.lines
+    if rows := import_rows(source):
+        at = rows[0]
+        while at in rows and _order(lines[at]) < _order(line):
+            at = statement_end(lines, at)
+        return Edit(at, at, (line,))
+    at = next((row for row, text in enumerate(lines) if text.strip() and not text.startswith("#")), 0)
+    if docstring := re.match(r"""(?s)[ru]?("{3}|'{3}).*?\1""", "\n".join(lines[at:])):
+        at += docstring[0].count("\n") + 1
+        return Edit(at, at, ("", line))
+    return Edit(at, at, (line, "", *[""] * bool(re.match(r"def |class |async |@", lines[at]))))
 
 
 def missing_imports(survey: Survey, source: Source) -> Iterator[tuple[Edit, ...]]:
-    if source.language is not PYTHON:
-        return
     messages = "\n".join(result.failure.message for result in survey.failing if result.failure)
-    for name in dict.fromkeys(re.findall(r"NameError: name '(\w+)' is not defined", messages)):
-        rows, code = import_rows(source), [row for row, line in enumerate(source.lines) if line.strip()[:1] not in "#"]
-        row = code[0] if code else 0
-        if not rows and re.match(r"[ru]?['\"]", source.lines[row]):  # Below the module's docstring.
-            quote = re.match(r"[ru]?('''|\"\"\"|.)", source.lines[row])
-            text = "\n".join(source.lines[row:])
-            row += 1 + text.count("\n", 0, text.find(quote[1], quote.end())) if quote else 0
-        for line in dict.fromkeys(_import_lines(survey, source, name)):
-            if rows:
-                later = [
-                    r for r in rows if "__future__" not in source.lines[r] and _order(source.lines[r]) > _order(line)
-                ]
-                at = (
-                    later[0] if later and later[0] <= _first_block_end(source, rows) else _first_block_end(source, rows)
-                )
-                yield (Edit(at, at, (line,)),)
-            else:
-                below_docstring = row != (code[0] if code else 0)
-                gap = (
-                    ("", "")
-                    if re.match(r"def |class |@|async ", source.lines[row])
-                    else ("",) * bool(source.lines[row])
-                )
-                yield (Edit(row, row, ("",) * below_docstring + (line, *gap)),)
-
-
-def _order(line: str) -> tuple[bool, str]:
-    return line.startswith("from "), line
-
-
-def _first_block_end(source: Source, rows: list[int]) -> int:
-    stop = statement_end(source.lines, rows[0])
-    while stop in rows:
-        stop = statement_end(source.lines, stop)
-    return stop
+    names = re.findall(r"NameError: name '(\w+)' is not defined", messages) if source.language is PYTHON else []
+    for name in dict.fromkeys(names):
+        yield from ((_placed(source, line),) for line in dict.fromkeys(_import_lines(survey, source, name)))

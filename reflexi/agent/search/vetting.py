@@ -5,10 +5,11 @@ from collections import Counter
 from collections.abc import Sequence
 
 from reflexi.agent.checks.survey import Survey
+from reflexi.agent.code.dead_code import dead_code
 from reflexi.agent.code.focus import Focus
 from reflexi.agent.code.lines import LEXEME, indent, indent_steps, split_comment
 from reflexi.agent.code.source import Edit
-from reflexi.agent.code.syntax import dead_code, parse, standalone
+from reflexi.agent.code.syntax import parse, standalone
 
 ESCAPES = re.compile(
     r"\b(_?exit|Exit|quit|abort|kill|[sS]kip\w*|xfail|importorskip)\s*\(|SystemExit|SkipTest|\bpytest\b|noqa"

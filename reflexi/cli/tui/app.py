@@ -37,10 +37,10 @@ COMMANDS = {
     "help": "List the commands and keys",
     "quit": "Leave reflexi",
 }
-WELCOME = "Pick a failing test or a file to have it fixed, or say what to change. Tab moves between the panes."
+WELCOME = "Pick a failing test or a file to have it fixed, or say what to change. Tab moves between the panes, and Ctrl+P lists the commands."
 KEYS = "On a patch: a accepts, r rejects, e edits, n and p step through others, h and Space pick hunks. Esc cancels."
 ASK = "Say what to change, with @file, or /help"
-ASK_FOLLOW_UP = "Say how to refine this patch"
+ASK_FOLLOW_UP = "Press Tab, then say how to refine this patch"
 ASK_REASON = "Say what was wrong, to steer the next try, or press Enter"
 
 
@@ -90,7 +90,7 @@ class ReflexiApp(Shell):
             if isinstance(event, Checked):
                 self._failing = [*event.failing, *event.others]
                 self.fill(self.failures, [f"✗ {name.rpartition('::')[2] or 'import'}" for name in self._failing])
-                self.failures.border_title = str(event.counts)
+                self.failures.border_title = f"Failing: {event.counts.failed} of {sum(event.counts)}"
                 if announce:
                     self.say(f"Tests: {event.counts}")
 
@@ -128,7 +128,7 @@ class ReflexiApp(Shell):
             self._settle("replaced")
             self.review, self.prompt.placeholder = review, ASK_FOLLOW_UP
             if not self.prompt.value:  # A letter meant for the prompt must not accept a patch.
-                self.call_after_refresh(review.focus)
+                self.call_after_refresh(review.focus, scroll_visible=False)
 
     def _settle(self, verdict: str = "") -> None:
         if self.review:

@@ -66,10 +66,9 @@ class Shell(App[None]):
         yield Horizontal(Vertical(self.failures, self.files, id="side"), self.history, id="body")
         yield self._status
         yield self.prompt
-        yield Footer(compact=True)
+        yield Footer(compact=True, show_command_palette=False)
 
     def on_mount(self) -> None:
-        self.history.anchor()
         self._draw()
         self.set_interval(0.1, self._draw)
 
@@ -80,7 +79,12 @@ class Shell(App[None]):
 
     def add(self, widget: Widget) -> None:
         self.history.mount(widget)
-        self.history.anchor()
+        self.call_after_refresh(self._reveal, widget)
+
+    def _reveal(self, widget: Widget) -> None:
+        """Scroll to the end, unless that would hide the start of the newest entry."""
+        top = widget.virtual_region.y if widget.is_attached and widget.display else self.history.max_scroll_y
+        self.history.scroll_to(y=min(top, self.history.max_scroll_y), animate=False)
 
     def say(self, text: str, kind: str = "note") -> None:
         self.add(Static(Content(plain(text)), classes=kind))
@@ -98,8 +102,9 @@ class Shell(App[None]):
             status = f"{SPINNER[int(clock.elapsed * 10) % len(SPINNER)]} {self._stage}  {clock.elapsed:.0f} s"
             if self._tried.count:
                 status += f"  {self._tried.count} tried  {self._tried.tokens / clock.elapsed:.0f} tokens/s"
-            if self.jobs[0].activity:
-                self.jobs[0].activity.draw()
+            if activity := self.jobs[0].activity:
+                activity.draw()
+                self._reveal(activity)
         for widget, content in (
             (self._title, title + Content.styled(model, "$text-muted")),
             (self._status, Content(status)),
@@ -146,6 +151,9 @@ class Shell(App[None]):
         if message.error:
             self.say(message.error, "error")
         self._draw()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "cancel" or bool(self.jobs)
 
     def action_cancel(self) -> None:
         for job in self.jobs:

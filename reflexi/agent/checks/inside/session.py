@@ -60,7 +60,8 @@ class Session:
     def give_up(self) -> NoReturn:
         sys.stderr.flush()
         self._complaints.seek(0)
-        self._announce([], ended=True, complaint=self._complaints.read(2000).decode(errors="replace"))
+        complaint = self._complaints.read(2000).decode(errors="replace").strip()
+        self._announce([], ended=True, complaint=complaint or "the runner stopped while importing them.")
         os._exit(0)
 
     def serve(self, tests: list[str], run_test: RunTest) -> NoReturn:

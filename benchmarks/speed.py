@@ -1,0 +1,77 @@
+"""Times what needs no search, beside its target: python benchmarks/speed.py"""
+
+import os
+import pty
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+
+from workbench import REFLEXI, repository, timed
+
+from reflexi.agent.checks.bench import Change
+from reflexi.agent.checks.judge import Judge
+from reflexi.agent.code.source import Edit
+from reflexi.train.evaluate import bench_for
+
+CODE = "def add(a, b):\n    return a + b\n"
+TEST = "from calc import add\n\n\ndef test_add():\n    assert add(2, 3) == 5\n"
+
+
+def median(measure: Callable[[], float]) -> float:
+    return statistics.median(measure() for _ in range(5))
+
+
+def first_frame(root: Path) -> float:
+    screen, terminal = pty.openpty()
+    start, shown = time.perf_counter(), b""
+    with subprocess.Popen(REFLEXI, cwd=root, stdin=terminal, stdout=terminal, stderr=terminal) as process:
+        while b"Files" not in shown:
+            shown += os.read(screen, 2**16)
+        seconds = time.perf_counter() - start
+        process.kill()
+    os.close(screen)
+    os.close(terminal)
+    return seconds
+
+
+def rejection(lines: int, files: int) -> tuple[float, float]:
+    """Seconds for the first test run, and to reject one wrong candidate."""
+    filler = "".join(f"\n\ndef filler_{n}(x):\n    return x\n" for n in range(lines // 4))
+    data = {f"data/{n % 50}/{n}.txt": "" for n in range(files)}
+    with (
+        repository({"calc.py": CODE.replace("+", "-") + filler, "test_calc.py": TEST, **data}) as root,
+        closing(bench_for(root, "calc.py", None, sys.executable, 120)) as bench,
+    ):
+        survey, judge, times = bench.survey({}), Judge(bench), []
+        first, source = bench.clock.elapsed, bench.scope.originals["calc.py"]
+        for n in range(10, 60):
+            start = time.perf_counter()
+            judge.trial(survey, Change.of(source, source.units[0], [Edit(1, 2, (f"    return a + {n}",))]))
+            times.append(time.perf_counter() - start)
+    return first, statistics.median(times)
+
+
+def main() -> None:
+    def show(name: str, seconds: float, target: float) -> None:
+        print(f"{name}: {seconds:.3f} s, target {target} s{', MISSED' * (seconds > target)}", flush=True)
+
+    show("--help", median(lambda: timed([*REFLEXI, "--help"])[0]), 0.3)
+    with repository({"calc.py": CODE, "test_calc.py": TEST}) as root:
+        show("the app's first frame", median(lambda: first_frame(root)), 0.7)
+        show("the hook, with no source staged", median(lambda: timed([*REFLEXI, "hook", "run"], root)[0]), 0.15)
+        (root / "calc.py").write_text(CODE.replace("a + b", "b + a"))
+        timed(["git", "add", "calc.py"], root)
+        tests = median(lambda: timed([sys.executable, "-m", "pytest"], root)[0])
+        hook = median(lambda: timed([*REFLEXI, "hook", "run"], root)[0])
+        show("the hook, beyond a passing commit's tests", hook - tests, 0.4)
+    for lines, files in (600, 500), (6000, 5000):
+        first, each = rejection(lines, files)
+        show(f"rejecting a candidate, {lines} lines and {files} files (first test run {first:.2f} s)", each, 0.02)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,26 @@
+"""What the benchmark scripts share: throwaway repositories, and the installed command."""
+
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from reflexi.train.evaluate import workspace
+from reflexi.train.tasks import Task
+
+REFLEXI = [sys.executable, "-P", "-m", "reflexi"]
+COMMIT = ["git", "-c", "user.name=reflexi", "-c", "user.email=", "commit", "-qam", "Change"]
+
+
+@contextmanager
+def repository(files: Mapping[str, str], project: str | None = None) -> Iterator[Path]:
+    with workspace(Task("", "", dict(files), project)) as root:
+        yield root
+
+
+def timed(command: list[str], folder: Path | None = None) -> tuple[float, subprocess.CompletedProcess[str]]:
+    start = time.perf_counter()
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, stdin=subprocess.DEVNULL, check=False)
+    return time.perf_counter() - start, done
