@@ -137,6 +137,7 @@ def test_dead_code_is_recognised(body, dead):
     [
         ("x = 2*i + i", "x = 2* i", "x = 2*i"),
         ("if a < b:", "if a <=b:", "if a <= b:"),
+        ("a+=a + b", "a =a + b", "a=a + b"),
         ("return a", "return -a", "return -a"),
         ("f(a,  b)", "f(a, b, key=c)", "f(a,  b, key=c)"),
         ("s = 'a  b'", "s = 'a   b'", "s = 'a   b'"),

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from reflexi.agent import loop
 from reflexi.agent.code.patch import diff
 from reflexi.agent.errors import UserError
 from reflexi.agent.scope import Scope
@@ -27,6 +28,12 @@ SAVED = {
         + "    return a - b\n"
     ).encode(),
 }
+
+
+@pytest.fixture(autouse=True)
+def take_the_first_good_patch(monkeypatch):
+    """The test model doubts even right patches, and looking for better ones is not what these tests are about."""
+    monkeypatch.setattr(loop, "SECOND_LOOKS", 0)
 
 
 @pytest.mark.parametrize("name", SAVED)

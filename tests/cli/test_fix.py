@@ -63,7 +63,9 @@ def test_on_a_terminal_it_asks_and_shows_escapes_as_text(repo, reflexi):
     repo.commit({**CALC, "calc.py": BUGGY.replace("a - b", "a - b  # \x1b]0;title\x07 [bold]")})
     screen, terminal = pty.openpty()
     environment = os.environ | {"TERM": "xterm"}
-    process = subprocess.Popen(["reflexi", "fix"], stdin=terminal, stdout=terminal, stderr=terminal, env=environment)
+    process = subprocess.Popen(
+        ["reflexi", "fix", "--time-limit", "10"], stdin=terminal, stdout=terminal, stderr=terminal, env=environment
+    )
     os.close(terminal)
     shown = b""
     while b"[y/N]" not in shown:

@@ -60,6 +60,8 @@ def missing_module(sandbox: Sandbox, result: Result) -> str | None:
     """A package that is not installed is not a bug. A near miss of a known name may well be."""
     if not (result.failure and (match := MISSING_MODULE.search(result.failure.message))):
         return None
+    if any(match[1] in PurePosixPath(path).with_suffix("").parts for path in sandbox.project.overlay):
+        return None  # The commit deletes it.
     own = {part.removesuffix(".py") for path in sandbox.project.files for part in PurePosixPath(path).parts}
     if match[1] not in own and difflib.get_close_matches(match[1], [*own, *sys.stdlib_module_names], 1, 0.85):
         return None

@@ -6,7 +6,7 @@ from difflib import SequenceMatcher
 from reflexi.agent.code.lines import LEXEME, indent
 
 SPACED_LEXEME = re.compile(rf"(\s*)({LEXEME.pattern})")
-OPERATOR = re.compile(r"[-+*/%<>]|[-+*/%<>=!]=+|\*\*|//|&&|\|\|")
+OPERATOR = re.compile(r"[-+*/%<>=]|[-+*/%<>=!]=+|\*\*|//|&&|\|\|")
 KEYWORDS = {"return", "in", "and", "or", "not", "if", "else", "elif", "while", "yield", "import", "lambda", "case"}
 
 

@@ -37,7 +37,10 @@ COMMANDS = {
     "help": "List the commands and keys",
     "quit": "Leave reflexi",
 }
-WELCOME = "Pick a failing test or a file to have it fixed, or say what to change. Tab moves between the panes, and Ctrl+P lists the commands."
+WELCOME = (
+    "Pick a failing test or a file to have it fixed, or say what to change. "
+    "Tab moves between the panes, and Ctrl+P lists the commands."
+)
 KEYS = "On a patch: a accepts, r rejects, e edits, n and p step through others, h and Space pick hunks. Esc cancels."
 ASK = "Say what to change, with @file, or /help"
 ASK_FOLLOW_UP = "Press Tab, then say how to refine this patch"
