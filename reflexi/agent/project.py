@@ -101,17 +101,19 @@ class Project:
         return sorted(files), ignored
 
     @cached_property
-    def _untracked(self) -> list[str]:
-        return git.names(self.root, "ls-files", "--others", "--exclude-standard")
+    def listing(self) -> dict[str, str]:
+        """git's tag for each file: ? if it is untracked, C if it has unstaged changes."""
+        entries = git.names(self.root, "ls-files", "-t", "--cached", "--modified", "--others", "--exclude-standard")
+        return {entry[2:]: entry[0] for entry in entries}
 
     @cached_property
     def files(self) -> list[str]:
-        return git.names(self.root, "ls-files") + self._untracked if self.tracked else self._walked[0]
+        return list(self.listing) if self.tracked else self._walked[0]
 
     @cached_property
     def touched(self) -> list[str]:
         """Python files that may have been edited a moment ago."""
-        names = git.names(self.root, "ls-files", "--modified") + self._untracked if self.tracked else self.files
+        names = [name for name, tag in self.listing.items() if tag in "?C"] if self.tracked else self.files
         return [name for name in names if name.endswith(".py")]
 
     @cached_property

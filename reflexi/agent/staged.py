@@ -25,11 +25,9 @@ def _content(root: Path, revision: str, path: str) -> bytes | None:
     return git.run(root, "cat-file", "--filters", f"{revision}:{path}")
 
 
-def _version(project: Project, revision: str) -> Project:
-    """The project with every tracked file as `revision` has it."""
-    command = ["diff-index", "--no-renames", revision] if revision else ["diff-files"]
-    names = git.names(project.root, command[0], "--name-only", "--ignore-submodules", *command[1:])
-    plain = (name for name in names if not (project.root / name).is_symlink())
+def _version(project: Project, revision: str, names: list[str]) -> Project:
+    """The project with the files `names` as `revision` has them. Links and submodules stay as they are."""
+    plain = (name for name in names if not ((project.root / name).is_symlink() or (project.root / name).is_dir()))
     return replace(project, overlay={name: _content(project.root, revision, name) for name in plain}, staged=True)
 
 
@@ -58,10 +56,12 @@ class Commit:
     clock: Clock
 
     def __post_init__(self) -> None:
-        self._tracked, staged = set(git.names(self.project.root, "ls-files")), _version(self.project, "")
-        self._staged = replace(staged, overlay={**staged.overlay, **dict.fromkeys(set(self.changed) - self._tracked)})
+        self._tracked = {name for name, tag in self.project.listing.items() if tag != "?"}
+        unstaged = [name for name, tag in self.project.listing.items() if tag == "C"]
+        deleted = [name for name in self.changed if name not in self._tracked]
+        self._staged = _version(self.project, "", unstaged + deleted)
         self._present = [name for name in self.changed if name in self._tracked]
-        wide = Scope(self._staged, Originals(self.project.root), tuple(self.changed))
+        wide = Scope(self.project, Originals(self.project.root), tuple(self.changed))
         prefix = self.project.name(self.project.folder) + "/"
         tests = [
             *(name.removeprefix(prefix) for name in self._present if TEST_FILE.search(name)),
@@ -86,7 +86,8 @@ class Commit:
         for parent in "HEAD", "MERGE_HEAD":
             if failures.keys() - known and git.line(self.project.root, "rev-parse", "-q", "--verify", parent):
                 renames = self._renames(parent)
-                bench = self._bench(_version(self.project, parent))
+                differing = git.names(self.project.root, "diff-index", "--name-only", "--no-renames", parent)
+                bench = self._bench(_version(self.project, parent, differing))
                 old_tests = [*self._tests, *(old for old in renames if TEST_FILE.search(old))]
                 for name in _failures(bench, [*self._present, *renames], old_tests, command):
                     known |= {name, *(name.replace(old, new) for old, new in renames.items())}

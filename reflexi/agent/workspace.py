@@ -21,7 +21,8 @@ def _stamps(scope: Scope) -> list[tuple[str, int, int]]:
 
 
 def bench_under(settings: Settings, scope: Scope, clock: Clock) -> Bench:
-    scope = replace(scope, project=replace(scope.project, chosen_python=settings.python))
+    if settings.python:
+        scope = replace(scope, project=replace(scope.project, chosen_python=settings.python))
     return Bench(scope, settings.test, Allowances.parse(settings.allow, sandbox=settings.sandbox), clock)
 
 

@@ -126,6 +126,7 @@ def test_functions_are_found_in_each_language(path, text, names, doc):
         ("if x:\n return 1\nelif y:\n return 2\nreturn 3", False),
         ("while True:\n if x:\n  break\nreturn 1", False),
         ("return 1\n# a comment", False),
+        ("'A docstring.'\nreturn 1", False),
     ],
 )
 def test_dead_code_is_recognised(body, dead):

@@ -65,7 +65,9 @@ def dead_code(root: Node) -> int:
             ]
             count += len(tests) + 1 - len({*tests, text_of(children[0])})
         elif node.type == "expression_statement" and children:
-            count += children[0].type in ("identifier", "binary_operator", "comparison_operator", "subscript", "string")
+            count += children[0].type in ("identifier", "binary_operator", "comparison_operator", "subscript")
+            docstring = not node.prev_named_sibling and node.parent and node.parent.type == "block"
+            count += children[0].type == "string" and not docstring
             sides = [text_of(children[0].child_by_field_name(side)) for side in ("left", "right")]
             count += children[0].type in ("assignment", "assignment_expression") and sides[0] == sides[1]
     return count

@@ -24,6 +24,7 @@ from reflexi.cli.tui.prompt import Prompt
 from reflexi.cli.tui.session import Session
 
 SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
+FOLLOWED_FRAMES = 4  # A new entry takes a few frames to find its size. After that, scrolling is the user's.
 
 
 @dataclass(eq=False)
@@ -57,6 +58,8 @@ class Shell(App[None]):
         self.history = VerticalScroll(id="log", can_focus=False)
         self._title, self._status = Static(id="title"), Static(id="status")
         self.jobs: list[Job] = []
+        self._newest: Widget | None = None
+        self._frames_to_follow = 0
         self._thread = ThreadPoolExecutor(1)
         self._stage, self._tried = "", Tried(0, "", "", 0)
 
@@ -79,12 +82,14 @@ class Shell(App[None]):
 
     def add(self, widget: Widget) -> None:
         self.history.mount(widget)
-        self.call_after_refresh(self._reveal, widget)
+        self._newest, self._frames_to_follow = widget, FOLLOWED_FRAMES
 
-    def _reveal(self, widget: Widget) -> None:
+    def _follow(self) -> None:
         """Scroll to the end, unless that would hide the start of the newest entry."""
-        top = widget.virtual_region.y if widget.is_attached and widget.display else self.history.max_scroll_y
-        self.history.scroll_to(y=min(top, self.history.max_scroll_y), animate=False)
+        if self._frames_to_follow and self._newest and self._newest.is_attached:
+            self._frames_to_follow -= 1
+            if self._newest.virtual_region.height:
+                self.history.scroll_to(y=self._newest.virtual_region.y, animate=False)
 
     def say(self, text: str, kind: str = "note") -> None:
         self.add(Static(Content(plain(text)), classes=kind))
@@ -104,7 +109,8 @@ class Shell(App[None]):
                 status += f"  {self._tried.count} tried  {self._tried.tokens / clock.elapsed:.0f} tokens/s"
             if activity := self.jobs[0].activity:
                 activity.draw()
-                self._reveal(activity)
+                self._frames_to_follow = FOLLOWED_FRAMES
+        self._follow()
         for widget, content in (
             (self._title, title + Content.styled(model, "$text-muted")),
             (self._status, Content(status)),
