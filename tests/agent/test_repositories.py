@@ -280,3 +280,12 @@ def test_a_test_file_that_exits_on_import_is_not_taken_for_clean(repo, bench_for
     repo.commit({**CALC, "test_calc.py": "import sys\n\nsys.exit(0)\n"})
     with pytest.raises(UserError, match="tests"):
         bench_for("calc.py").survey({})
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="needs root, to give files away")
+def test_files_that_belong_to_another_user(repo, bench_for):
+    shutil.rmtree(".git")
+    repo.write(CALC)
+    for path in repo.root, *repo.root.iterdir():
+        os.chown(path, 1234, 1234)
+    assert_judged_rightly(bench_for("calc.py"))

@@ -79,7 +79,11 @@ def build_root(project: str, home: str, readable: list[str]) -> None:
     for name, target in {"fd": "/proc/self/fd", "ptmx": "pts/ptmx", **streams}.items():
         os.symlink(target, f"{root}/dev/{name}")
     os.chroot(root)
-    # Without this, root would keep the power to undo the mounts.
+    drop_privileges()
+
+
+def drop_privileges() -> None:
+    """Without this, root would keep its powers, such as undoing the mounts."""
     with contextlib.suppress(OSError):
         for capability in range(64):
             call("prctl", PR_CAPBSET_DROP, capability, 0, 0, 0)
@@ -101,7 +105,7 @@ def landlock(readable: list[str], writable: list[str], network: bool) -> None:
     for path, rights in [*((path, reading) for path in readable), *((path, everything) for path in writable)]:
         rule = struct.pack("=Qi", rights if os.path.isdir(path) else rights & on_files, os.open(path, os.O_PATH))
         call("syscall", LANDLOCK_ADD, rules, 1, rule, 0)
-    call("prctl", PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+    drop_privileges()
     call("syscall", LANDLOCK_RESTRICT, rules, 0)
 
 

@@ -113,11 +113,18 @@ class Sandbox:
 
         Thread(target=listen, daemon=True).start()
 
+    def _kinds(self) -> list[str]:
+        if not (self.allowances.sandbox and KINDS):
+            return [] if self.allowances.sandbox else ["none"]
+        # A user namespace knows one user and one group, and cannot lay writes over anyone else's files.
+        owners = {(status.st_uid, status.st_gid) for status in map(os.stat, [self.project.root, self.project.folder])}
+        return [kind for kind in KINDS if kind != "namespaces" or owners == {(os.getuid(), os.getgid())}]
+
     def start(self) -> None:
         if self._process:
             return
         reasons = []
-        for kind in KINDS if self.allowances.sandbox else ["none"]:
+        for kind in self._kinds():
             self._launch(kind)
             settings = {"view": str(self.view), "tests": TEST_FILE.pattern, "stale": self.project.touched}
             self.send(withheld=exposure.withheld(self.allowances), **settings)

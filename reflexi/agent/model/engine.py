@@ -245,7 +245,6 @@ class Engine:
 
     def step(self, branches: Sequence[Branch]) -> list[Choices]:
         """The next token's choices on each branch, decoded together. Their total length must fit BRANCH_CELLS."""
-        self.checkpoint()
         tips = {Branch(at, tokens[:-1]) for at, tokens in branches}
         parked = [sequence for sequence, held in self._held.items() if held not in tips]
         room = min(PARKED_CELLS, BRANCH_CELLS - sum(len(branch.tokens) for branch in branches))
@@ -261,5 +260,8 @@ class Engine:
             self._held[sequence] = branch
             size = len(branch.tokens)
             items += [(branch.tokens[i], branch.at + i, sequence, i == size - 1) for i in range(known, size)]
-        chunks = (items[start : start + self._chunk] for start in range(0, len(items), self._chunk))
-        return [_choices(row)[0] for chunk in chunks for row in self._decode(chunk)]
+        found: list[Choices] = []
+        for start in range(0, len(items), self._chunk):
+            self.checkpoint()
+            found += [_choices(row)[0] for row in self._decode(items[start : start + self._chunk])]
+        return found
