@@ -1,5 +1,6 @@
 """Makes repair tasks from any project that has tests. Each is checked: the reference passes, and the bug fails."""
 
+import ast
 import io
 import math
 import shutil
@@ -13,9 +14,10 @@ from random import Random
 from reflexi.agent import git
 from reflexi.agent.checks.bench import Change
 from reflexi.agent.checks.judge import Judge
+from reflexi.agent.checks.static import undefined_names
 from reflexi.agent.code.lines import LEXEME, split_comment
 from reflexi.agent.code.source import Edit, Originals, Source
-from reflexi.agent.code.syntax import Unit
+from reflexi.agent.code.syntax import PYTHON, Unit, standalone
 from reflexi.agent.errors import UserError
 from reflexi.agent.project import TEST_FILE
 from reflexi.train.evaluate import bench_for
@@ -90,6 +92,23 @@ def injected(folder: Path, python: str, count: int, seed: int) -> Iterator[Task]
                     break
 
 
+def _parameters(source: Source, unit: Unit) -> list[str]:
+    text = standalone(PYTHON, source.lines, unit, source.lines[unit.start : unit.stop])
+    function = next(
+        n for n in ast.walk(ast.parse("\n".join(text))) if isinstance(n, ast.FunctionDef | ast.AsyncFunctionDef)
+    )
+    return [node.arg for node in ast.walk(function.args) if isinstance(node, ast.arg)]
+
+
+def is_fix(fixed: Source, buggy: Source, names: tuple[str, ...]) -> bool:
+    """New parameters mean a feature, and a name that has since gone means a bug that nobody had."""
+    try:
+        old, new = ([_parameters(s, unit) for unit in s.units if unit.names == names] for s in (buggy, fixed))
+    except SyntaxError:
+        return False
+    return old == new and len(undefined_names(buggy)) <= len(undefined_names(fixed))
+
+
 def _put_back(reference: Reference, earlier: Originals, label: str) -> Iterator[Task]:
     """Each function as `earlier` had it, where the reference's tests then fail."""
     for source, unit in reference.functions():
@@ -99,8 +118,8 @@ def _put_back(reference: Reference, earlier: Originals, label: str) -> Iterator[
             continue
         was = twins[0][twins[1].index(unit)]
         if size := _fix_size(_code(old, was), _code(source, unit)):
-            edit = Edit(unit.start, unit.stop, old.lines[was.start : was.stop])
-            if reference.shows(change := Change.of(source, unit, [edit])):
+            change = Change.of(source, unit, [Edit(unit.start, unit.stop, old.lines[was.start : was.stop])])
+            if is_fix(source, change.sources[0], unit.names) and reference.shows(change):
                 yield reference.task(f"{label}/{unit.title}", source, change.sources[0], unit.title, f"{size} lines")
 
 

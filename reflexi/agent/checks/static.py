@@ -21,7 +21,7 @@ def _syntax_error(sandbox: Sandbox, source: Source) -> Result | None:
     return Result(f"{source.path}: syntax", "failed", failure, progress=line - len(source.lines))
 
 
-def _undefined_names(source: Source) -> list[Result]:
+def undefined_names(source: Source) -> list[Result]:
     if source.language is not PYTHON:
         return []
     try:
@@ -47,4 +47,4 @@ def _undefined_names(source: Source) -> list[Result]:
 
 def faults(sandbox: Sandbox, source: Source) -> list[Result]:
     error = _syntax_error(sandbox, source)
-    return [error] if error else _undefined_names(source)
+    return [error] if error else undefined_names(source)
