@@ -36,11 +36,14 @@ class Finalist:
     def score(self) -> float:
         return self.naturalness - size(self.candidate) - 4 * min(self.stranded, 5) + 10 * self.support
 
-    @property
-    def doubtful(self) -> bool:
-        """A true fix nearly always makes the code clearly likelier, and is seldom large."""
+    def second_looks(self, *, read: bool) -> int:
+        """How many more of the model's turns to spend on a better patch. `read`: it has had one at this place.
+
+        A true fix nearly always makes the code likelier, and is seldom large.
+        """
         rewritten = self.candidate.origin == "rewrite" and size(self.candidate) > 30
-        return self.stranded > 1 or self.naturalness < 2 or rewritten
+        doubtful = self.stranded > 1 or self.naturalness < (-1 if read else 3) or rewritten
+        return doubtful + (self.naturalness < -4) + 3 * (self.naturalness < -10)
 
 
 def size(candidate: Candidate) -> int:

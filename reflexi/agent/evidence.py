@@ -126,27 +126,24 @@ def task_text(focus: Focus, wish: str | None) -> str:
     return (f"{wish}\n\n" if wish else "") + text + context
 
 
+def edit_text(was: Sequence[str], now: Sequence[str]) -> str:
+    def quote(lines: Sequence[str]) -> str:
+        return f"`{_short(' '.join(line.strip() for line in lines), 90)}`" if len(lines) <= 2 else f"{len(lines)} lines"
+
+    if not was or not now:
+        return f"added {quote(now)}" if now else f"removed {quote(was)}"
+    if quote(was) == quote(now):
+        return f"{'rewrote' if len(was) > 2 else 're-indented'} {quote(was)}"
+    return f"{quote(was)} became {quote(now)}"
+
+
 def describe_edits(before: Mapping[str, Source], after: Sequence[Source]) -> list[str]:
     sentences = []
     for new in after:
         old = before[new.path]
         for edit in edits_between(old, new):
             unit = old.unit_at(max(0, edit.start - (edit.start == edit.stop)))
-            was, now = old.lines[edit.start : edit.stop], edit.lines
-
-            def quote(lines: Sequence[str]) -> str:
-                return (
-                    f"`{_short(' '.join(line.strip() for line in lines), 90)}`"
-                    if len(lines) <= 2
-                    else f"{len(lines)} lines"
-                )
-
-            if not was or not now:
-                what = f"added {quote(now)}" if now else f"removed {quote(was)}"
-            elif quote(was) == quote(now):
-                what = f"{'rewrote' if len(was) > 2 else 're-indented'} {quote(was)}"
-            else:
-                what = f"{quote(was)} became {quote(now)}"
+            what = edit_text(old.lines[edit.start : edit.stop], edit.lines)
             sentences.append(f"In {unit.title if unit else new.path} ({new.path}:{edit.start + 1}), {what}.")
     return sentences
 

@@ -11,7 +11,7 @@ from reflexi.agent import evidence
 from reflexi.agent.checks.bench import Bench
 from reflexi.agent.checks.judge import Judge, Verdict
 from reflexi.agent.checks.survey import Survey
-from reflexi.agent.choose import Finalist, choose
+from reflexi.agent.choose import Finalist, choose, size
 from reflexi.agent.clock import Stopped
 from reflexi.agent.code.source import Source
 from reflexi.agent.events import Event, Outcome, Reflected, Suspected, Tried, Working
@@ -22,9 +22,9 @@ from reflexi.agent.search.instruction import Instruction, place_for
 from reflexi.agent.search.lead import Candidate, Lead, Strategy
 
 FIRST_TURN, TURN_GROWTH = 6.0, 1.5
+SKIM, SKIM_FURTHER = 1.5, 0.35
 LOOK_FURTHER = 1.2
 CHOOSING = 2.0
-SECOND_LOOKS = 2  # Further turns for a better patch, when the one that passes is doubtful.
 EARLIER_EDIT_COST = 8
 VERSIONS_COMPARED = 4
 
@@ -51,7 +51,9 @@ class Repair:
         self._outcome = Outcome("not_fixed", model=self.loader.name)
         self._best: Proposal | None = None
         self._finalists: dict[Lead, list[Finalist]] = {}
-        self._confirming, self._doubtful = 0.0, False
+        self._winner: tuple[Lead, Finalist] | None = None
+        self._tokens_before: int | None = None
+        self._confirming = 0.0
 
     def events(self) -> Iterator[Event]:
         first = None
@@ -70,38 +72,48 @@ class Repair:
             pass
         if first and self._best and self._best.results is None and not self._clock.cancelled.is_set():
             yield from self._confirm(first, self._best)
+        self._count_tokens()
         yield conclude(self._outcome, first, self._best, self._clock, wished=bool(self.wish))
 
     def _search(self, first: Survey) -> Iterator[Event]:
         agenda, reserve = Agenda(self._engine, self.strategy, self.wish), self._clock.reserve
         suspects = agenda.add(first, 1)
         self._outcome.suspects = [f"{s.source.path}:{s.top_lines[0] + 1} ({s.unit.title})" for s in suspects[:5]]
-        second_looks = SECOND_LOOKS
+        looks, kept = 0, dict[Lead, Helpful]()
         while lead := agenda.next():
-            helpful: Helpful = []
+            helpful, skimming = kept.pop(lead, []), not lead.skimmed
             self._clock.reserve = reserve
             with suppress(Stopped):
                 yield from self._turn(first, lead, helpful)
             self._clock.reserve = self._confirming
             if passing := [candidate for candidate, verdict in helpful if verdict.kind == "passes"]:
+                if skimming:
+                    yield from _streamed(lead.explain(passing[0], self._rng))
                 yield Working("Choosing among the patches that pass")
                 self._choose(lead, passing)
             self._clock.reserve = reserve
             self._clock.check()
-            if helpful and not (passing or self._finalists):
+            if skimming and not passing:  # An edit that helps may do so by luck, so the model gets its turn first.
+                kept[lead] = helpful
+            elif helpful and not (passing or self._finalists):
                 self._build_on(lead, helpful, agenda)
             if self._best and not self._best.remaining:
-                if self._doubtful and second_looks:
-                    second_looks -= 1
+                wanted = self._winner[1].second_looks(read=bool(self._winner[0].rounds)) if self._winner else 0
+                if wanted and looks + (not skimming) <= wanted:
+                    looks += not skimming
                 elif (yield from self._confirm(first, self._best)):
                     return
 
     def _turn(self, first: Survey, lead: Lead, helpful: Helpful) -> Iterator[Event]:
         """Reflect, correct and verify at one place, for a while. What helps is added to `helpful`."""
         yield Suspected.of(lead.focus, lead.suspect.top_lines)
-        yield from _streamed(lead.reflect(self._rng))
         self._judge.patience, enough = 1 + lead.rounds / 2, math.inf
-        for candidate in lead.correct(FIRST_TURN * TURN_GROWTH**lead.rounds, self._rng):
+        if skimming := not lead.skimmed:
+            candidates = lead.skim(SKIM)
+        else:
+            yield from _streamed(lead.reflect(self._rng))
+            candidates = lead.correct(FIRST_TURN * TURN_GROWTH**lead.rounds, self._rng)
+        for candidate in candidates:
             if candidate and (verdict := (yield from self._verify(lead.survey, candidate))).helps:
                 helpful.append((candidate, verdict))
                 remaining = len(lead.survey.failing) - verdict.mended
@@ -110,7 +122,7 @@ class Repair:
                 if verdict.kind != "passes":
                     lead.follow_up(candidate)
                 elif enough == math.inf:
-                    further = (LOOK_FURTHER + self._clock.elapsed / 10) * lead.forking
+                    further = SKIM_FURTHER if skimming else (LOOK_FURTHER + self._clock.elapsed / 10) * lead.forking
                     lead.favour(candidate, further + FIRST_TURN)
                     enough = time.monotonic() + further
             if time.monotonic() >= enough:
@@ -121,9 +133,13 @@ class Repair:
         refused = self.rejected and change.sources[0].data in self.rejected
         verdict = Verdict("fails") if refused else self._judge.trial(survey, change)
         self._outcome.tried += 1
-        self._outcome.tokens = self._engine.usage.tokens - self._tokens_before
+        self._count_tokens()
         yield Tried(self._outcome.tried, candidate.summary, verdict.kind, self._outcome.tokens)
         return verdict
+
+    def _count_tokens(self) -> None:
+        if self._tokens_before is not None:
+            self._outcome.tokens = self._engine.usage.tokens - self._tokens_before
 
     def _choose(self, lead: Lead, passing: list[Candidate]) -> None:
         """Rank what passes at this place, then against what passed at others."""
@@ -133,11 +149,12 @@ class Repair:
         pairs = [pair for pair in pairs if pair[1].candidate.change.sources[0].data not in self.rejected]
         pairs.sort(key=lambda pair: EARLIER_EDIT_COST * bool(pair[0].survey.changed) - pair[1].score)
         if proposals := [Proposal.of(lead.survey, finalist.candidate, 0, finalist.calls) for lead, finalist in pairs]:
-            self._best, self._doubtful = replace(proposals[0], alternatives=proposals[1:]), pairs[0][1].doubtful
+            self._best, self._winner = replace(proposals[0], alternatives=proposals[1:]), pairs[0]
 
     def _build_on(self, lead: Lead, helpful: Helpful, agenda: Agenda) -> None:
         """Make the most helpful candidate the next round's answer."""
-        candidate, verdict = max(helpful, key=lambda pair: (pair[1].mended, pair[1].progress, -pair[0].cost))
+        helpful = sorted(helpful, key=lambda pair: size(pair[0]) + pair[0].cost / 2)
+        candidate, verdict = max(helpful, key=lambda pair: (pair[1].mended, pair[1].progress))
         proposal = Proposal.of(lead.survey, candidate, 0)
         survey = self.bench.survey(proposal.changed, lead.survey)
         if survey.failing:
@@ -148,7 +165,7 @@ class Repair:
     def _confirm(self, first: Survey, best: Proposal) -> Generator[Event, None, bool]:
         """Keep `best`, or else an alternative, if a fresh process bears it out. Returns whether all is mended."""
         yield Working("Confirming in a fresh process")
-        self._clock.reserve, self._best, self._finalists, self._doubtful = 0, None, {}, False
+        self._clock.reserve, self._best, self._finalists, self._winner = 0, None, {}, None
         proposals = [best, *best.alternatives]
         for index, proposal in enumerate(proposals):
             confirmed = confirm(self._judge, first, proposal)

@@ -47,6 +47,10 @@ class Survey:
         return Counts.of(self.results.values())
 
     @property
+    def messages(self) -> str:
+        return "\n".join(result.failure.message for result in self.failing if result.failure)
+
+    @property
     def imported(self) -> Lines:
         return self.collected.imported
 

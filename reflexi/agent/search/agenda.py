@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 SUSPECTS = 8
 WINDOWS = 4
+SKIM_BARGAIN = 4  # How much more a second of single edits finds than a second of the model.
 
 
 @dataclass
@@ -27,7 +28,11 @@ class Entry:
 
     @property
     def priority(self) -> float:
-        return float(self.weight / (1 + (self.lead.rounds if self.lead else 0)) ** 1.5)
+        return float(self.weight / (1 + (self.lead.rounds if self.lead else 0)) ** 1.8)
+
+    @property
+    def skimmed(self) -> bool:
+        return bool(self.lead and self.lead.skimmed)
 
 
 class Agenda:
@@ -40,7 +45,7 @@ class Agenda:
     def add(self, survey: Survey, weight: float) -> list[Suspect]:
         suspects = locate(survey)[:SUSPECTS]
         for rank, suspect in enumerate(suspects):
-            share = weight * (suspect.score / suspects[0].score) ** 3 * 0.85**rank
+            share = weight * (suspect.score / suspects[0].score) ** 2 * 0.85**rank
             lines = suspect.top_lines
             for window in range(WINDOWS):
                 best = [line for line in lines if suspect.lines[line] >= 0.99 * suspect.lines[lines[0]]]
@@ -60,7 +65,8 @@ class Agenda:
     def next(self) -> Lead | None:
         if not self._entries:
             return None
-        entry = max(self._entries, key=lambda entry: entry.priority)
+        bargain = SKIM_BARGAIN if self._strategy.skims else 1
+        entry = max(self._entries, key=lambda entry: entry.priority * (1 if entry.skimmed else bargain))
         self.current = entry.priority
         if not entry.lead:
             entry.lead = Lead(self._engine, entry.survey, entry.suspect, entry.focus, self._strategy, self._wish)

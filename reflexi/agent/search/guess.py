@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-Origin = Literal["fork", "rewrite", "deletion", "import"]
+Origin = Literal["edit", "fork", "rewrite", "deletion", "import"]
 
 
 class Guess(NamedTuple):

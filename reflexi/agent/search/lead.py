@@ -19,7 +19,7 @@ from reflexi.agent.errors import UserError
 from reflexi.agent.locate import Suspect
 from reflexi.agent.model.trajectory import Trajectory
 from reflexi.agent.model.writing import sentence
-from reflexi.agent.search import neighbours, rules
+from reflexi.agent.search import neighbours, rules, slips
 from reflexi.agent.search.forks import ForkSearch
 from reflexi.agent.search.guess import Guess, Origin
 from reflexi.agent.search.rewrites import departure, rewrite
@@ -28,6 +28,9 @@ from reflexi.agent.search.vetting import Vetter
 if TYPE_CHECKING:
     from reflexi.agent.model.engine import Engine, Forced
 
+OVERRUN = 4.0  # Seconds past its turn, for each round, in which a rewrite may still finish.
+SHORT_CODE, LONG_CODE = 60, 200  # In tokens. Short code has few forks worth trying, and long code rewrites slowly.
+SKIMMED_COST = 9.5
 TESTED_AHEAD = 3.0  # Testing a guess is cheaper than decoding one, so guesses this much costlier still go first.
 
 
@@ -35,12 +38,15 @@ TESTED_AHEAD = 3.0  # Testing a guess is cheaper than decoding one, so guesses t
 class Strategy:
     forks: bool = True
     reflects: bool = True
+    skims: bool = True
+    """Whether single edits are tried at a place before the model reads it."""
 
 
 STRATEGIES = {
     "fork": Strategy(),
+    "fork-no-edits": Strategy(skims=False),
     "fork-no-reflection": Strategy(reflects=False),
-    "rewrite": Strategy(forks=False),
+    "rewrite": Strategy(forks=False, skims=False),
 }
 
 
@@ -92,11 +98,13 @@ class Lead:
         self.forks = ForkSearch(engine, focus, self.trajectory.code, self._suspicion)
         self.first_reading: list[Forced] = []
         self.rounds = 0
+        self.skimmed = not strategy.skims
         self.forking = False
         """Whether the cache still holds the trunk that the forks grow from."""
         self._until = 0.0
         self._reflected: list[int] = []
         self._pending: list[Guess] = list(rules.deletions(focus, self._suspicion)) if strategy.forks else []
+        self._pending += slips.undone(focus, self._suspicion, survey.messages) if strategy.skims else []
         heapq.heapify(self._pending)
         self._spent = {"decoding": 0.0, "testing": 0.0}
 
@@ -106,11 +114,34 @@ class Lead:
         above = rows[max(0, rows.index(row) - 1)]
         return 0.08 + max(lines.get(row, 0), 0.7 * lines.get(above, 0)) / max(lines.values())
 
+    def skim(self, seconds: float) -> Iterator[Candidate | None]:
+        """Candidates that need no model, the likeliest first."""
+        self.skimmed, until = True, time.monotonic() + seconds
+        yield from self._imports()
+        while self._pending and self._pending[0].cost < SKIMMED_COST and time.monotonic() < until:
+            yield self._vetted(heapq.heappop(self._pending))
+
+    def _imports(self) -> Iterator[Candidate]:
+        found = rules.missing_imports(self.survey, self.focus.source)
+        return (Candidate(self.focus, edits, "import") for edits in found if self.vetter.is_new(edits))
+
+    def _read(self) -> None:
+        if not self.first_reading:
+            code = self.trajectory.code
+            self.first_reading = self.engine.read(self.trajectory.opening + code, len(code))
+
+    def explain(self, passing: Candidate, rng: Random) -> Iterator[str]:
+        """A reflection on an edit that the model did not make, written with that edit in view."""
+        self._read()
+        if self._strategy.reflects:
+            lines, edit = self.focus.source.lines, passing.edits[0]
+            facts = evidence.edit_text(lines[edit.start : edit.stop], edit.lines)
+            yield from sentence(self.engine, self.trajectory.reflecting(f"The fix: {facts}."), 0, rng)
+
     def reflect(self, rng: Random) -> Iterator[str]:
         """Show the model a failure, and yield its guess at the cause as it grows."""
         engine, trajectory, unit = self.engine, self.trajectory, self.focus.unit
-        if not self.first_reading:
-            self.first_reading = engine.read(trajectory.opening + trajectory.code, len(trajectory.code))
+        self._read()
         failing = self.survey.failing
         near = [result for result in failing if result.reaches(self.focus.source.path, range(unit.start, unit.stop))]
         texts = sorted(dict.fromkeys(evidence.failure_text(self.survey, r) for r in (near or failing)[:12]), key=len)
@@ -170,6 +201,8 @@ class Lead:
                 return
             for lines in rewrite(engine, prompt, begun, trajectory.code, temperature, rng):
                 yield self._vetted(Guess(0, tuple(lines), "rewrite")) if lines else None
+                if time.monotonic() > self._until + OVERRUN * self.rounds:
+                    return
             if time.monotonic() > self._until:
                 return
 
@@ -177,8 +210,8 @@ class Lead:
         """Candidates under the latest reflection, for about `seconds`. None marks time passing with nothing to test."""
         code = self.trajectory.code
         self.rounds += 1
-        for edits in rules.missing_imports(self.survey, self.focus.source) if self.rounds == 1 else ():
-            yield Candidate(self.focus, edits, "import")
+        seconds *= max(0.4, min(1, len(code) / SHORT_CODE))
+        yield from self._imports() if self.rounds == 1 else ()
         prompt = self.trajectory.correcting(self._reflected)
         second = self.engine.read(prompt + code, len(code))
         self._until = time.monotonic() + seconds
@@ -190,4 +223,5 @@ class Lead:
                 if time.monotonic() > self._until - seconds * (0.1 if self.rounds == 1 else 0.3):
                     break
         self.forking = False
-        yield from self._rewritten(prompt, second, rng)
+        if self.rounds > 1 or len(code) < LONG_CODE or not self._strategy.forks:
+            yield from self._rewritten(prompt, second, rng)

@@ -1,6 +1,5 @@
 """Candidates next to one that helped. They need no model, and each costs only a test run."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
@@ -10,10 +9,8 @@ from reflexi.agent.code.focus import Focus
 from reflexi.agent.code.lines import LEXEME, WORD, indent, shared_ends, statement_end
 from reflexi.agent.code.names import ASSIGNMENT
 from reflexi.agent.code.spacing import SPACED_LEXEME
-from reflexi.agent.code.syntax import parse
+from reflexi.agent.search.slips import simpler, swaps
 
-FAMILIES = [["<", "<=", ">", ">=", "==", "!="], ["===", "!=="], ["+", "-"], ["+=", "-="], ["and", "or"], ["&&", "||"]]
-OPERATIONS = {"binary_operator", "boolean_operator", "binary_expression"}
 MOST_PARTS = 5
 
 
@@ -59,8 +56,8 @@ def smaller(focus: Focus, new: list[str]) -> Iterator[list[str]]:
             yield new[:row] + new[row + 1 :]
 
 
-def _substituted(line: str, was: str, now: str, only: int | None = None) -> str:
-    return LEXEME.sub(lambda match: now if match[0] == was and only in (None, match.start()) else match[0], line)
+def _substituted(line: str, was: str, now: str) -> str:
+    return LEXEME.sub(lambda match: now if match[0] == was else match[0], line)
 
 
 def repeated(focus: Focus, new: list[str]) -> Iterator[list[str]]:
@@ -69,34 +66,19 @@ def repeated(focus: Focus, new: list[str]) -> Iterator[list[str]]:
     if not old_stop == new_stop == head + 1:
         return
     was, now = LEXEME.findall(focus.lines[head]), LEXEME.findall(new[head])
-    if len(was) == len(now) and len(swaps := {(a, b) for a, b in zip(was, now, strict=True) if a != b}) == 1:
-        (swap,) = swaps
+    if len(was) == len(now) and len(pairs := {(a, b) for a, b in zip(was, now, strict=True) if a != b}) == 1:
+        (swap,) = pairs
         rows = [row for row, line in enumerate(new) if swap[0] in LEXEME.findall(line)]
         for chosen in [[head], *([row] for row in rows), rows]:
             yield [_substituted(line, *swap) if row in chosen else line for row, line in enumerate(new)]
 
 
-def _simpler(focus: Focus, line: str) -> Iterator[str]:
-    """The line with one operation cut down to one of its operands."""
-    code = line.strip().encode()
-    root = parse(focus.source.language, [code.decode() + " pass" * line.endswith(":")])
-    pending = [root] if root else []
-    while pending:
-        pending += (node := pending.pop()).named_children
-        for operand in node.named_children if node.type in OPERATIONS else ():
-            yield indent(line) + (code[: node.start_byte] + (operand.text or b"") + code[node.end_byte :]).decode()
-    yield re.sub(r"(?<![\w)\]])\[([^,\[\]]*)\]\[(?:0|-1)\]", r"\1", line)  # The one item of a list of one.
-
-
 def rivals(focus: Focus, new: list[str]) -> Iterator[list[str]]:
     """Other small edits to a line that is now known to matter."""
-    old = focus.lines
+    old, language = focus.lines, focus.source.language
     head, old_stop, new_stop = _changed(old, new)
     if new_stop == head + 1:
-        yield from ([*new[:head], line, *new[head + 1 :]] for line in _simpler(focus, new[head]))
+        yield from ([*new[:head], line, *new[head + 1 :]] for line in simpler(language, new[head]))
     if old_stop == head + 1:
-        lines = list(_simpler(focus, old[head]))
-        for match in LEXEME.finditer(old[head]):
-            family = next((family for family in FAMILIES if match[0] in family), [])
-            lines += [_substituted(old[head], match[0], other, match.start()) for other in family]
+        lines = [*simpler(language, old[head]), *(line for cost, line in sorted(swaps(old[head])) if cost < 1.5)]
         yield from ([*old[:head], line, *old[head + 1 :]] for line in lines)

@@ -66,7 +66,6 @@ def _placed(source: Source, line: str) -> Edit:
 
 
 def missing_imports(survey: Survey, source: Source) -> Iterator[tuple[Edit, ...]]:
-    messages = "\n".join(result.failure.message for result in survey.failing if result.failure)
-    names = re.findall(r"NameError: name '(\w+)' is not defined", messages) if source.language is PYTHON else []
+    names = re.findall(r"NameError: name '(\w+)' is not defined", survey.messages) if source.language is PYTHON else []
     for name in dict.fromkeys(names):
         yield from ((_placed(source, line),) for line in dict.fromkeys(_import_lines(survey, source, name)))

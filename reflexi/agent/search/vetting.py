@@ -64,6 +64,9 @@ class Vetter:
         escapes = len(ESCAPES.findall(new)) > len(ESCAPES.findall(old)) and not self._wish
         asserts = [{line.strip() for line in side if "assert" in line} for side in (removed, added)]
         vanished = Counter(DEFINITION.findall(old)) - Counter(DEFINITION.findall(new))
+        fresh = Counter(DEFINITION.findall(new)) - Counter(DEFINITION.findall(old))
+        if any(name in fresh for name in self._focus.unit.names):  # A second definition would shadow the first.
+            return True
         if escapes or (asserts[0] != asserts[1] and "assert" not in self._wish):
             return True
         if len(ODD.findall(new)) > len(ODD.findall(old)) or (vanished and "rename" not in self._wish.lower()):

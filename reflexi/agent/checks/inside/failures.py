@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import errno
 import traceback
 from types import FrameType
@@ -50,6 +51,17 @@ def _denial(error: BaseException) -> Message | None:
     return None
 
 
+def _spelling(error: BaseException) -> str:
+    """The attributes that a missing one may stand for. Python says which object lacked it from 3.10."""
+    if not (isinstance(error, AttributeError) and getattr(error, "name", None)):
+        return ""
+    try:
+        near = difflib.get_close_matches(error.name or "", dir(error.obj), 3, 0.5)
+    except Exception:  # The project's own __dir__ may be what is broken.
+        return ""
+    return f". Did you mean {', '.join(near)}?" if near else ""
+
+
 def describe(watcher: Watcher, error: BaseException) -> Message:
     example = (getattr(error, "failures", None) or [error])[0] if type(error).__module__.endswith("doctest") else None
     details: Message = {}
@@ -66,5 +78,5 @@ def describe(watcher: Watcher, error: BaseException) -> Message:
     place = isinstance(error, SyntaxError) and watcher.place(error.filename or "<none>")
     if place:
         frames.append({"path": place[0], "line": getattr(error, "lineno", None) or 1, "values": {}})
-    message = traceback.format_exception_only(type(error), error)[-1].strip()[:400]
+    message = traceback.format_exception_only(type(error), error)[-1].strip()[:400] + _spelling(error)
     return {"kind": kind, "message": message, "frames": frames, "denial": _denial(error), **details}

@@ -1,0 +1,144 @@
+"""Single edits that undo common slips. They need no model, and each costs only a test run."""
+
+import math
+import re
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Sequence
+from difflib import get_close_matches
+
+from reflexi.agent.code.focus import Focus
+from reflexi.agent.code.lines import LEXEME, WORD, indent, split_comment, statement_end, words
+from reflexi.agent.code.syntax import PYTHON, Language, parse
+from reflexi.agent.search.guess import Guess
+
+BASE_COST = 5.0
+MOST_NAMES = 10
+# A slip to a neighbour in its family is likelier than to one further off.
+FAMILIES = [
+    family.split()
+    for family in [
+        *("< <= >= >", "> < != ==", "=== !==", "+ - * // /", "* + %", "// % /", "** *", "+= -= *= =", "++ --"),
+        *("and or", "&& ||", "& | ^", "<< >>", "True False", "true false", "min max", "any all", "break continue"),
+        *("lower upper", "startswith endswith", "floor ceil", "append extend", "lstrip strip rstrip"),
+    ]
+]
+OPERATIONS = {"binary_operator", "boolean_operator", "binary_expression"}
+OPERAND = r"[\w.]+(?:\([^()]*\)|\[[^\[\]]*\])?"
+BINDING = re.compile(r"(?m)(?:^\s*(?=[\w, ]+ :?= )|for \(?)(?:let |var |const )?(?:mut )?([\w, ]+?)(?: :?= | in | of )")
+MISSING = re.compile(r"(?:NameError: name|has no attribute|unexpected keyword argument) '(\w+)'(.*)")
+# Each match of a pattern gives one edit for each replacement.
+PATTERNS: list[tuple[float, str, list[str | Callable[[re.Match[str]], str]]]] = [
+    (0.5, r"(?<!is )\bnot (?!in\b)|!(?=[\w(])", [""]),
+    (0.5, r"\b(?:is not|not (in))\b", [lambda match: match[1] or "is"]),
+    (0.5, r"\bis (?!not\b)", ["is not "]),
+    (0.5, r" ?[-+] ?1\b(?!\.)", [""]),
+    (1.0, r"(?<!not) in ", [" not in "]),
+    (1.0, r"\b(if|while|and|or|return) (?=[\w(])(?!not\b)", [r"\1 not "]),
+    (1.0, rf"(?<=[(\[])({OPERAND}), ?({OPERAND})(?=[,)\]])", [r"\2, \1"]),
+    (1.5, rf"(?<=, )({OPERAND}), ?({OPERAND})(?=[,)\]])", [r"\2, \1"]),
+    (1.5, rf"(?<![\w.])({OPERAND})( ?(?:[-/%+]|//) ?)({OPERAND})", [r"\3\2\1"]),
+    (1.5, r"\blen\([\w.]+\)|\.length\b", [r"\g<0> - 1", r"\g<0> + 1"]),
+    (1.5, r"(?<=if )not ([\w.]+)(?=:| and| or| else)", [r"\1 is None"]),
+    (1.5, r"(?<=if )([\w.]+)(?=:| and| or| else)", [r"\1 is not None"]),
+    (1.5, r"(?<=if )([\w.]+) is (not )?None", [lambda match: match[1] if match[2] else f"not {match[1]}"]),
+    (2.0, r"(?<=[a-zA-Z_])(?=\]|:[^ ]|\):$|, [-\w]+\):$)", [" + 1", " - 1"]),
+    (2.5, r"(?<![\w.])[a-z_]+\(([\w.]+)\)|\.\w+\(\)", [lambda match: match[1] or ""]),
+]
+
+
+def swaps(line: str) -> Iterator[tuple[float, str]]:
+    """The line with one operator, word or number changed for a near one."""
+    for match in LEXEME.finditer(line):
+        word, near = match[0], dict[str, float]()
+        for family in (family for family in FAMILIES if word in family):
+            near = {other: 0.6 * abs(at - family.index(word)) - 0.6 for at, other in enumerate(family)} | near
+        if word.isdecimal() and len(word) < 9:
+            near = {"0": 1.5, "1": 1.5, f"-{word}": 1.5, str(int(word) + 1): 0.5, str(int(word) - 1): 0.3}
+        for other, cost in near.items():
+            if other != word:
+                yield cost + 2 * (word == "="), line[: match.start()] + other + line[match.end() :]
+
+
+def simpler(language: Language, line: str) -> Iterator[str]:
+    """The line with one operation cut down to one of its operands."""
+    code = line.strip().encode()
+    root = parse(language, [code.decode() + " pass" * line.endswith(":")])
+    pending = [root] if root else []
+    while pending:
+        pending += (node := pending.pop()).named_children
+        for operand in node.named_children if node.type in OPERATIONS else ():
+            yield indent(line) + (code[: node.start_byte] + (operand.text or b"") + code[node.end_byte :]).decode()
+    yield re.sub(r"(?<![\w)\]])\[([^,\[\]]*)\]\[(?:0|-1)\]", r"\1", line)  # The one item of a list of one.
+
+
+def _variables(focus: Focus) -> dict[str, list[int]]:
+    """The parameters and the names assigned to, each with the lines that mention it."""
+    lines, (start, body) = focus.lines, (bisect_left(focus.rows, row) for row in (focus.unit.start, focus.unit.body))
+    head = re.sub(r":[^,)=]*|=[^,)]*|\)[^)]*$", "", " ".join(lines[start:body]).partition("(")[2])
+    bound = BINDING.findall("\n".join(lines[body:]))
+    names = set(WORD.findall(" ".join([head, *bound]))) - {"self", "cls"}
+    mentions = [set(WORD.findall(line)) for line in lines]
+    return {name: [row for row, found in enumerate(mentions) if name in found] for name in sorted(names)}
+
+
+def _in_line(focus: Focus, row: int, variables: dict[str, list[int]]) -> Iterator[tuple[float, str]]:
+    language = focus.source.language
+    line = split_comment(focus.lines[row], language.comment)[0]
+    strings = [range(*match.span()) for match in LEXEME.finditer(line) if match[0][0] in "'\""]
+    yield from swaps(line)
+    yield from ((1.5, shorter) for shorter in simpler(language, line))
+    for cost, pattern, replacements in PATTERNS:
+        for match in (m for m in re.finditer(pattern, line) if not any(m.start() in span for span in strings)):
+            for new in replacements:
+                text = new(match) if callable(new) else match.expand(new)
+                yield cost, line[: match.start()] + text + line[match.end() :]
+    known = sorted(
+        (n for n in variables if min(variables[n], default=math.inf) <= row),
+        key=lambda n: min(abs(row - r) for r in variables[n]),
+    )
+    for match in re.finditer(r"\b(?:if|while) ", line) if language is PYTHON else ():
+        for name in (name for name in known if name in words(focus.lines[row : row + 2])):
+            for guard in f"{name} and ", f"not {name} or ":
+                yield 2.2, line[: match.end()] + guard + line[match.end() :]
+    for match in (m for m in LEXEME.finditer(line) if m[0] in variables and line[: m.start()][-1:] != "."):
+        for rank, other in enumerate(known[:MOST_NAMES]):
+            unused = len(variables[other]) == 1
+            yield 1.8 + 0.1 * rank - unused, line[: match.start()] + other + line[match.end() :]
+
+
+def _moves(lines: Sequence[str], row: int) -> Iterator[tuple[float, list[str]]]:
+    """A statement out of its block, into the block above, or changed over with the next."""
+    stop, level = statement_end(lines, row), indent(lines[row])
+    head, moved, rest = list(lines[:row]), list(lines[row:stop]), list(lines[stop:])
+    outer = next((indent(line) for line in reversed(head) if len(indent(line)) < len(level)), "")
+    leaves = outer and not (rest and indent(rest[0]) == level)
+    for other in [outer] * bool(leaves) + [indent(line) for line in head[-1:] if len(indent(line)) > len(level)]:
+        yield 1.5, head + [other + line.removeprefix(level) for line in moved] + rest
+    if rest and indent(rest[0]) == level:
+        after = rest[: statement_end(rest, 0)]
+        if moved[0].lstrip().startswith("if ") and after[0].lstrip().startswith("elif "):
+            moved[0], after[0] = moved[0].replace("if", "elif", 1), after[0].replace("elif", "if", 1)
+        yield 2.0, head + after + moved + rest[len(after) :]
+
+
+def _respelled(focus: Focus, messages: str) -> Iterator[Guess]:
+    """A name that a failure says is missing, changed throughout for one that is like it."""
+    for name, rest in dict(MISSING.findall(messages)).items():
+        near = WORD.findall(rest.partition("Did you mean")[2])
+        for other in near + get_close_matches(name, sorted(words(focus.source.lines) - {name}), 4):
+            lines = (re.sub(rf"\b{name}\b", other, line) for line in focus.lines)
+            yield Guess(BASE_COST - 1, tuple(lines), "edit")
+
+
+def undone(focus: Focus, suspicion: Callable[[int], float], messages: str) -> Iterator[Guess]:
+    """`messages` are those of the failures."""
+    yield from _respelled(focus, messages)
+    lines = focus.lines
+    variables = _variables(focus)
+    for index, row in enumerate(focus.rows):
+        if row in focus.window and row >= focus.unit.body:
+            base = BASE_COST - 1.5 * math.log(suspicion(row))
+            for cost, line in _in_line(focus, index, variables):
+                if line != lines[index]:
+                    yield Guess(base + cost, (*lines[:index], line, *lines[index + 1 :]), "edit")
+            yield from (Guess(base + cost, tuple(moved), "edit") for cost, moved in _moves(lines, index))
