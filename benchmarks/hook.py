@@ -11,8 +11,8 @@ from itertools import zip_longest
 
 from workbench import COMMIT, REFLEXI, repository, timed
 
-from reflexi.train import datasets
-from reflexi.train.tasks import Task
+from reflexi.train.data import datasets
+from reflexi.train.data.tasks import Task
 
 COMMITS = 20
 

@@ -9,8 +9,8 @@ import hashlib
 import sys
 from itertools import zip_longest
 
-from reflexi.train import datasets
-from reflexi.train.tasks import Task
+from reflexi.train.data import datasets
+from reflexi.train.data.tasks import Task
 
 PACKAGES = ["cachetools", "cssselect", "humanize", "inflection", "parse", "python-slugify", "semver"]
 COUNTS = {range(1, 6): 16, range(6, 16): 4}  # By the lines in the maintainers' fix.

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
+from reflexi.train.data.tasks import Task
 from reflexi.train.evaluate import workspace
-from reflexi.train.tasks import Task
 
 REFLEXI = [sys.executable, "-P", "-m", "reflexi"]
 COMMIT = ["git", "-c", "user.name=reflexi", "-c", "user.email=", "commit", "-qam", "Change"]

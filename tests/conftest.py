@@ -15,8 +15,9 @@ from reflexi.agent.checks.exposure import Allowances
 from reflexi.agent.clock import Clock
 from reflexi.agent.loop import Repair
 from reflexi.agent.model.loader import Loader
+from reflexi.agent.review.inspection import reviewed
 from reflexi.agent.scope import Scope
-from reflexi.agent.search.lead import strategy_named
+from reflexi.agent.strategy import strategy_named
 from reflexi.quantize import hub, pipeline
 from tests.samples import Repo
 
@@ -91,9 +92,9 @@ def bench_for():
 def fix(bench_for, loader):
     """The whole loop, in this process."""
 
-    def run(*paths, strategy="fork", wish=None, limit=60, **options):
+    def run(*paths, strategy="auto", wish=None, limit=60, **options):
         with closing(bench_for(*paths, limit=limit, **options)) as bench:
-            *_, outcome = Repair(bench, loader, strategy_named(strategy), wish=wish).events()
+            *_, outcome = reviewed(Repair(bench, loader, strategy_named(strategy), wish=wish))
         return outcome
 
     return run

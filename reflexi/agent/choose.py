@@ -1,24 +1,34 @@
 """Chooses among passing candidates. The first to pass is often ugly, and sometimes wrong."""
 
+from __future__ import annotations
+
 import time
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from random import Random
+from typing import TYPE_CHECKING
 
 from reflexi.agent import vote
 from reflexi.agent.checks.judge import Judge
 from reflexi.agent.checks.results import Call
 from reflexi.agent.clock import Stopped
 from reflexi.agent.code.lines import LEXEME, shared_ends
-from reflexi.agent.model.trajectory import FENCE
+from reflexi.agent.methods.ctrl import leaning
+from reflexi.agent.model.loader import Loader
+from reflexi.agent.model.trajectory import FENCE, Trajectory
 from reflexi.agent.search import neighbours
 from reflexi.agent.search.lead import Candidate, Lead
 
+if TYPE_CHECKING:
+    from reflexi.agent.model.engine import Engine, Forced
+
 FINALISTS = 5
+CLOSE = 1.5  # Within this, the critic is asked to decide between the best two.
 TOKENS_PAST_EDIT = 12
-IMPORT_NATURALNESS = 30.0  # Code that uses a name means to import it.
+IMPORT_NATURALNESS = 30.0  # Code that uses a name means to import it, and a stub means to have a body.
 TIDYING_SHARE = 0.02  # Of the time limit, for each of shrinking and trying rivals.
 
 
@@ -29,12 +39,14 @@ class Finalist:
     """Lines that ran before, or were added, and that no test reaches now: a sign of a fix that dodges the bug."""
     naturalness: float = 0.0
     support: float = 0.0
+    approval: float = 0.0
+    """The critic's log-odds of Correct, beside its rival's."""
     calls: Sequence[Call] = ()
     answers: Sequence[str] = ()
 
     @property
     def score(self) -> float:
-        return self.naturalness - size(self.candidate) - 4 * min(self.stranded, 5) + 10 * self.support
+        return self.naturalness - size(self.candidate) - 4 * min(self.stranded, 5) + 10 * self.support + self.approval
 
     def second_looks(self, *, read: bool) -> int:
         """How many more of the model's turns to spend on a better patch. `read`: it has had one at this place.
@@ -94,17 +106,16 @@ def _tidied(judge: Judge, lead: Lead, passing: Sequence[Candidate]) -> list[Cand
     return sorted({candidate.edits: candidate for candidate in pool}.values(), key=_promise)[: FINALISTS + 1]
 
 
-def naturalness(lead: Lead, candidate: Candidate) -> float:
+def naturalness(engine: Engine, trajectory: Trajectory, first: Sequence[Forced], candidate: Candidate) -> float:
     """How much likelier the model finds the result than the old code, with neither in view before it."""
-    engine, trajectory = lead.engine, lead.trajectory
     if not candidate.in_view:
         return IMPORT_NATURALNESS
-    old, new = trajectory.code, engine.tokenize(lead.focus.shown_after(candidate.edits) + FENCE)
+    old, new = trajectory.code, engine.tokenize(candidate.focus.shown_after(candidate.edits) + FENCE)
     head, tail = shared_ends(old, new)
     # Far from the edit, the two are equally likely.
     cut = max(min(tail, 1), tail - TOKENS_PAST_EDIT)
     reading = engine.read(trajectory.opening + new[: len(new) - cut], len(new) - cut - head)
-    return sum(step.logprob for step in reading) - sum(s.logprob for s in lead.first_reading[head : len(old) - cut])
+    return sum(step.logprob for step in reading) - sum(s.logprob for s in first[head : len(old) - cut])
 
 
 def _traced(judge: Judge, lead: Lead, candidate: Candidate) -> Finalist:
@@ -129,7 +140,7 @@ def _hold_vote(judge: Judge, lead: Lead, finalists: list[Finalist], rng: Random)
     if not (calls := [call for call in finalists[0].calls if call.path == lead.focus.source.path]):
         return
     name = Counter(call.name for call in calls).most_common(1)[0][0]
-    inputs = vote.inputs_like([call for call in calls if call.name == name], rng)
+    inputs = vote.inputs_like([call.arguments for call in calls if call.name == name], rng)
     for finalist in finalists:
         finalist.answers = judge.bench.probe(lead.survey, finalist.candidate.change, name, inputs)
     voters = [finalist for finalist in finalists if finalist.answers]
@@ -137,14 +148,15 @@ def _hold_vote(judge: Judge, lead: Lead, finalists: list[Finalist], rng: Random)
         voter.support = share
 
 
-def choose(judge: Judge, lead: Lead, passing: Sequence[Candidate], rng: Random) -> list[Finalist]:
+def choose(judge: Judge, lead: Lead, passing: Sequence[Candidate], rng: Random, loader: Loader) -> list[Finalist]:
     """The best first. Those after it each behave differently, as far as that could be seen."""
     try:
+        lead.read()
         # From the bottom up, so that each reading finds the start of the one before it in the cache.
         pool = sorted(_tidied(judge, lead, passing), key=lambda candidate: -candidate.edits[0].start)
         finalists = [_traced(judge, lead, candidate) for candidate in pool]
         for finalist in finalists:
-            finalist.naturalness = naturalness(lead, finalist.candidate)
+            finalist.naturalness = naturalness(lead.engine, lead.trajectory, lead.first_reading, finalist.candidate)
         if len(finalists) > 1:
             _hold_vote(judge, lead, finalists, rng)
     except Stopped:
@@ -154,4 +166,13 @@ def choose(judge: Judge, lead: Lead, passing: Sequence[Candidate], rng: Random) 
         alike.setdefault(tuple(finalist.answers) or finalist.candidate.edits, []).append(finalist)
     # Among patches that behave the same, the model's taste counts for less than a small diff.
     distinct = (max(group, key=lambda f: f.score - 1.5 * size(f.candidate)) for group in alike.values())
-    return sorted(distinct, key=lambda finalist: -finalist.score)
+    ranked = sorted(distinct, key=lambda finalist: -finalist.score)
+    if len(ranked) > 1 and ranked[0].score - ranked[1].score < CLOSE:
+        with suppress(Stopped), loader.critic(judge.clock) as critic:
+            language, codes = (
+                lead.focus.source.language.name,
+                (lead.focus.shown_after(f.candidate.edits) for f in ranked[:2]),
+            )
+            first, second = (leaning(critic, lead.task, language, code) for code in codes)
+            ranked[0].approval, ranked[1].approval = (first - second) / 2, (second - first) / 2
+    return sorted(ranked, key=lambda finalist: -finalist.score)

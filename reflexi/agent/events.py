@@ -29,6 +29,13 @@ class Checked:
 
 
 @dataclass(frozen=True)
+class Found:
+    """Evidence of a bug that none of the user's checks shows."""
+
+    text: str
+
+
+@dataclass(frozen=True)
 class Suspected:
     path: str
     title: str
@@ -68,6 +75,8 @@ class Outcome:
     """What the patch changes, in words."""
     effect: str = ""
     """What that does to a failing input. It may hold run-time values, so it is never saved."""
+    regression_test: str = ""
+    """For a suggestion, a test of the input on which old and new differ."""
     before: Counts | None = None
     after: Counts | None = None
     alternatives: list[Patch] = field(default_factory=list)
@@ -76,6 +85,8 @@ class Outcome:
     notes: list[str] = field(default_factory=list)
     suspects: list[str] = field(default_factory=list)
     origin: str = ""
+    naturalness: float = 0.0
+    """How much likelier, in nats, the model finds the patched code than the old."""
     tried: int = 0
     tokens: int = 0
     seconds: float = 0.0
@@ -86,4 +97,4 @@ class Outcome:
         return f"{self.edits} {self.effect}".strip()
 
 
-Event = Working | Checked | Suspected | Reflected | Tried | Outcome
+Event = Working | Checked | Found | Suspected | Reflected | Tried | Outcome

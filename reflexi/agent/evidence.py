@@ -87,6 +87,12 @@ def failure_text(survey: Survey, result: Result, *, for_model: bool = True) -> s
     return "\n".join(lines)
 
 
+def failures_at(survey: Survey, focus: Focus) -> list[str]:
+    """For the model, what fails at a place. The shortest comes first."""
+    near = [r for r in survey.failing if r.reaches(focus.source.path, range(focus.unit.start, focus.unit.stop))]
+    return sorted(dict.fromkeys(failure_text(survey, result) for result in (near or survey.failing)[:12]), key=len)
+
+
 def checked(survey: Survey) -> Checked:
     failing = {result.id: failure_text(survey, result, for_model=False) for result in survey.failing}
     others = {name: failure_text(survey, survey.results[name], for_model=False) for name in survey.others}
@@ -107,11 +113,11 @@ def _heading(source: Source) -> str:
     return "" if re.search(r"(?i)copyright|licen[sc]e", heading) else heading.strip()
 
 
-def task_text(focus: Focus, wish: str | None) -> str:
+def task_text(focus: Focus, wish: str | None, characters: int = DOC_CHARACTERS) -> str:
     """What the code is meant to do, and the definitions that it leans on."""
     source, unit = focus.source, focus.unit
     language = source.language.name.capitalize()
-    purpose = _short(re.sub(r"\n\s*\n\s*", "\n", unit.doc), DOC_CHARACTERS)
+    purpose = _short(re.sub(r"\n\s*\n\s*", "\n", unit.doc), characters)
     text = f"Write {language} code for this specification:\n{purpose}"
     if not purpose:
         subject = f"the function {unit.title}" if unit.names else "the code"

@@ -11,6 +11,7 @@ from reflexi.agent.code.lines import words
 from reflexi.agent.code.names import defined_names
 from reflexi.agent.code.source import Source
 from reflexi.agent.code.syntax import Unit
+from reflexi.agent.project import Project
 
 RECENT_COMMITS = 5
 FILES = 12
@@ -104,10 +105,15 @@ def _add_definitions(survey: Survey, scores: Scores) -> None:
                             scores[source.path][line] = max(scores[source.path][line], share * used[name])
 
 
+def recent_revisions(project: Project) -> list[str]:
+    """HEAD, and the commit a few before it."""
+    commits = (git.line(project.root, "rev-list", "--first-parent", f"-{RECENT_COMMITS + 1}", "HEAD") or "").split()
+    return list(dict.fromkeys(commits[:1] + commits[-1:])) if project.tracked else []
+
+
 def _add_history(survey: Survey, scores: Scores, paths: list[str]) -> None:
     project = survey.scope.project
-    commits = (git.line(project.root, "rev-list", "--first-parent", f"-{RECENT_COMMITS + 1}", "HEAD") or "").split()
-    for revision, factor in zip(dict.fromkeys(commits[:1] + commits[-1:]), (2.0, 1.25), strict=False):
+    for revision, factor in zip(recent_revisions(project), (2.0, 1.25), strict=False):
         for path in paths:
             changed = (
                 git.changed_lines(project.root, path, revision, project.staged) if path not in survey.changed else set()
@@ -122,8 +128,7 @@ def locate(survey: Survey) -> list[Suspect]:
         add(survey, scores)
     paths = [path for path in scores if scores[path] and survey.scope.editable(path)]
     paths = sorted(paths, key=lambda path: -max(scores[path].values()))[:FILES]
-    if survey.scope.project.tracked:
-        _add_history(survey, scores, paths)
+    _add_history(survey, scores, paths)
     named = set().union(*(_named(survey, result) for result in survey.failing[:20]))
     suspects = []
     for source in filter(None, map(survey.source, paths)):

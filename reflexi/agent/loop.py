@@ -2,13 +2,13 @@
 
 import math
 import time
-from collections.abc import Collection, Generator, Iterator, Mapping
+from collections.abc import Callable, Collection, Generator, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from random import Random
 
 from reflexi.agent import evidence
-from reflexi.agent.checks.bench import Bench
+from reflexi.agent.checks.bench import Bench, Change
 from reflexi.agent.checks.judge import Judge, Verdict
 from reflexi.agent.checks.survey import Survey
 from reflexi.agent.choose import Finalist, choose, size
@@ -18,8 +18,10 @@ from reflexi.agent.events import Event, Outcome, Reflected, Suspected, Tried, Wo
 from reflexi.agent.model.loader import Loader
 from reflexi.agent.proposal import Proposal, conclude, confirm
 from reflexi.agent.search.agenda import Agenda
+from reflexi.agent.search.drafting import drafted
 from reflexi.agent.search.instruction import Instruction, place_for
-from reflexi.agent.search.lead import Candidate, Lead, Strategy
+from reflexi.agent.search.lead import Candidate, Lead
+from reflexi.agent.strategy import Strategy
 
 FIRST_TURN, TURN_GROWTH = 6.0, 1.5
 SKIM, SKIM_FURTHER = 1.5, 0.35
@@ -45,6 +47,8 @@ class Repair:
     """An earlier patch to go on from."""
     rejected: Collection[bytes] = ()
     """Versions of files that the user has turned down."""
+    veto: Callable[[Change], bool] = lambda _: False
+    """A further check, for candidates that pass."""
 
     def __post_init__(self) -> None:
         self._judge, self._clock, self._rng = Judge(self.bench), self.bench.clock, Random(self.seed)
@@ -52,19 +56,19 @@ class Repair:
         self._best: Proposal | None = None
         self._finalists: dict[Lead, list[Finalist]] = {}
         self._winner: tuple[Lead, Finalist] | None = None
-        self._tokens_before: int | None = None
+        self._tokens_before = self.loader.tokens
+        self.first: Survey | None = None
         self._confirming = 0.0
 
     def events(self) -> Iterator[Event]:
         first = None
         try:
             yield Working("Running the tests")
-            first = self.bench.survey(dict(self.base))
+            first = self.first = self.bench.survey(dict(self.base))
             yield evidence.checked(first)
             if first.failing or self.wish:
                 yield Working("Loading the model")
                 self._engine = self.loader.engine(self._clock)
-                self._tokens_before = self._engine.usage.tokens
                 self._confirming = min(self._clock.limit / 3, 1 + 1.5 * first.seconds)
                 self._clock.reserve = self._confirming + min(CHOOSING, self._clock.limit / 10)
                 yield from self._search(first) if first.failing else self._carry_out(first, self.wish or "")
@@ -72,7 +76,7 @@ class Repair:
             pass
         if first and self._best and self._best.results is None and not self._clock.cancelled.is_set():
             yield from self._confirm(first, self._best)
-        self._count_tokens()
+        self._outcome.tokens = self.loader.tokens - self._tokens_before
         yield conclude(self._outcome, first, self._best, self._clock, wished=bool(self.wish))
 
     def _search(self, first: Survey) -> Iterator[Event]:
@@ -108,13 +112,18 @@ class Repair:
         """Reflect, correct and verify at one place, for a while. What helps is added to `helpful`."""
         yield Suspected.of(lead.focus, lead.suspect.top_lines)
         self._judge.patience, enough = 1 + lead.rounds / 2, math.inf
+        candidates: Iterator[Candidate | Event | None]
         if skimming := not lead.skimmed:
             candidates = lead.skim(SKIM)
+        elif lead.stub or self.strategy.method:
+            candidates = drafted(lead, self.strategy.method, self.bench, self.loader, self._rng)
         else:
             yield from _streamed(lead.reflect(self._rng))
             candidates = lead.correct(FIRST_TURN * TURN_GROWTH**lead.rounds, self._rng)
         for candidate in candidates:
-            if candidate and (verdict := (yield from self._verify(lead.survey, candidate))).helps:
+            if isinstance(candidate, Event):
+                yield candidate
+            elif candidate and (verdict := (yield from self._verify(lead.survey, candidate))).helps:
                 helpful.append((candidate, verdict))
                 remaining = len(lead.survey.failing) - verdict.mended
                 if remaining < (self._best.remaining if self._best else len(first.failing)):
@@ -132,24 +141,23 @@ class Repair:
         change = candidate.change
         refused = self.rejected and change.sources[0].data in self.rejected
         verdict = Verdict("fails") if refused else self._judge.trial(survey, change)
+        if verdict.kind == "passes" and self.veto(Change(change.sources) if survey.changed else change):
+            verdict = Verdict("breaks")
         self._outcome.tried += 1
-        self._count_tokens()
+        self._outcome.tokens = self.loader.tokens - self._tokens_before
         yield Tried(self._outcome.tried, candidate.summary, verdict.kind, self._outcome.tokens)
         return verdict
-
-    def _count_tokens(self) -> None:
-        if self._tokens_before is not None:
-            self._outcome.tokens = self._engine.usage.tokens - self._tokens_before
 
     def _choose(self, lead: Lead, passing: list[Candidate]) -> None:
         """Rank what passes at this place, then against what passed at others."""
         earlier = [finalist.candidate for finalist in self._finalists.get(lead, [])]
-        self._finalists[lead] = choose(self._judge, lead, earlier + passing, self._rng)
+        self._finalists[lead] = choose(self._judge, lead, earlier + passing, self._rng, self.loader)
         pairs = [(lead, finalist) for lead, finalists in self._finalists.items() for finalist in finalists]
         pairs = [pair for pair in pairs if pair[1].candidate.change.sources[0].data not in self.rejected]
         pairs.sort(key=lambda pair: EARLIER_EDIT_COST * bool(pair[0].survey.changed) - pair[1].score)
         if proposals := [Proposal.of(lead.survey, finalist.candidate, 0, finalist.calls) for lead, finalist in pairs]:
             self._best, self._winner = replace(proposals[0], alternatives=proposals[1:]), pairs[0]
+            self._outcome.naturalness = pairs[0][1].naturalness
 
     def _build_on(self, lead: Lead, helpful: Helpful, agenda: Agenda) -> None:
         """Make the most helpful candidate the next round's answer."""

@@ -15,14 +15,15 @@ VERSION = 1
 # Nothing here can loosen the sandbox, apply a patch or start a download.
 PROJECT_KEYS: dict[str, Any] = {"test": str, "model": str, "strategy": str, "time-limit": int | float, "seed": int}
 PROJECT_KEYS |= {"hook-time-limit": int | float, "hook-blocks": bool}
-USER_KEYS = PROJECT_KEYS | {"python": str, "allow": list, "sandbox": bool}
+USER_KEYS = PROJECT_KEYS | {"python": str, "critic": str, "allow": list, "sandbox": bool}
 
 
 @dataclass(frozen=True)
 class Settings:
     test: str | None = None
     model: str | None = None
-    strategy: str = "fork"
+    critic: str | None = None
+    strategy: str = "auto"
     time_limit: float = 120
     seed: int = 0
     hook_time_limit: float = 30

@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from random import Random
 from typing import Any
 
-from reflexi.agent.checks.results import Call
-
 INPUTS = 60
 CRASHED_OR_SLOW = ("!", "~")
 
@@ -28,11 +26,12 @@ def _mutate(value: Any, others: list[Any], rng: Random) -> Any:
     return "".join(items) if isinstance(value, str) else type(value)(items)
 
 
-def inputs_like(calls: Sequence[Call], rng: Random) -> list[list[str]]:
+def inputs_like(calls: Sequence[Sequence[str]], rng: Random) -> list[list[str]]:
+    """`calls` are argument lists of one length, as source."""
     seeds = []
     for call in calls:
         try:
-            seeds.append([ast.literal_eval(argument) for argument in call.arguments])
+            seeds.append([ast.literal_eval(argument) for argument in call])
         except (ValueError, SyntaxError):  # Such as inf, which has no literal.
             continue
     columns = [list(column) for column in zip(*seeds, strict=True)]

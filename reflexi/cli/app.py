@@ -12,6 +12,7 @@ from typer import Argument, Option
 
 from reflexi import __version__
 from reflexi.agent.errors import UserError
+from reflexi.agent.strategy import STRATEGIES
 
 STARTED = time.monotonic()
 
@@ -26,6 +27,16 @@ app.add_typer(tasks_app, name="tasks")
 ModelOption = Annotated[
     str | None, Option(metavar="NAME|PATH", help="A name from `model list`, a GGUF, or OWNER/REPO/FILE.gguf.")
 ]
+Critic = Annotated[str | None, Option(metavar="NAME|PATH", help="Another model, or an adapter, to judge code.")]
+StrategyOption = Annotated[str | None, Option(metavar="NAME", help=f"{', '.join(STRATEGIES)}. Default: auto.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object instead of a diff.")]
+TimeLimit = Annotated[float | None, Option(metavar="SECONDS", help="For the whole command. Default: 120.")]
+Seed = Annotated[int | None, Option(metavar="N", help="For sampling. Default: 0.")]
+Interpreter = Annotated[str | None, Option(metavar="PATH", help="The interpreter that runs the code.")]
+Allow = Annotated[
+    list[str] | None, Option(metavar="WHAT", help="Let code have network, env:NAME, read:PATH or memory:GB.")
+]
+NoSandbox = Annotated[bool, Option("--no-sandbox", help="Run unread code with all your rights.")]
 Folder = Annotated[Path, Argument(exists=True, file_okay=False, help="A project's folder.")]
 TaskFile = Annotated[Path, Option("--output", "-o", help="The task file to write.")]
 Count = Annotated[int, Option(min=1, help="How many tasks at most.")]
@@ -60,23 +71,51 @@ def fix(
         str | None, Option("--message", "-m", metavar="TEXT", help="A change to make, or a hint if a test fails.")
     ] = None,
     apply: Annotated[bool, Option("--apply", help="Write the patch if it fixes the failures.")] = False,
-    as_json: Annotated[bool, Option("--json", help="Print one JSON object instead of a diff.")] = False,
+    as_json: Json = False,
     model: ModelOption = None,
-    strategy: Annotated[str | None, Option(metavar="NAME", help="fork, fork-no-reflection or rewrite.")] = None,
-    time_limit: Annotated[float | None, Option(metavar="SECONDS", help="For the whole command. Default: 120.")] = None,
-    seed: Annotated[int | None, Option(metavar="N", help="For sampling. Default: 0.")] = None,
-    python: Annotated[str | None, Option(metavar="PATH", help="The interpreter that runs the tests.")] = None,
-    allow: Annotated[
-        list[str] | None, Option(metavar="WHAT", help="Let tests have network, env:NAME, read:PATH or memory:GB.")
-    ] = None,
-    no_sandbox: Annotated[bool, Option("--no-sandbox", help="Run unread code with all your rights.")] = False,
+    critic: Critic = None,
+    strategy: StrategyOption = None,
+    time_limit: TimeLimit = None,
+    seed: Seed = None,
+    python: Interpreter = None,
+    allow: Allow = None,
+    no_sandbox: NoSandbox = False,
 ) -> None:
-    """Find a bug that a check shows, and print a tested patch."""
+    """Find a bug, and print a tested patch."""
     from reflexi.cli import fix as command
 
-    flags = {"test": test, "model": model, "strategy": strategy, "time_limit": time_limit, "seed": seed}
+    flags = {
+        "test": test,
+        "model": model,
+        "critic": critic,
+        "strategy": strategy,
+        "time_limit": time_limit,
+        "seed": seed,
+    }
     limits = {"python": python, "allow": allow, "sandbox": False if no_sandbox else None}
     raise typer.Exit(command.fix(paths or [], message, apply, as_json, STARTED, **flags, **limits))
+
+
+@app.command()
+def write(
+    task: Annotated[str, Argument(help="What the code should do. Examples such as f(2) == 4 are checked.")],
+    output: Annotated[Path, Option("--output", "-o", help="The file to write, which must not exist.")],
+    as_json: Json = False,
+    model: ModelOption = None,
+    critic: Critic = None,
+    strategy: StrategyOption = None,
+    time_limit: TimeLimit = None,
+    seed: Seed = None,
+    python: Interpreter = None,
+    allow: Allow = None,
+    no_sandbox: NoSandbox = False,
+) -> None:
+    """Write a new file."""
+    from reflexi.cli import write as command
+
+    flags = {"model": model, "critic": critic, "strategy": strategy, "time_limit": time_limit, "seed": seed}
+    limits = {"python": python, "allow": allow, "sandbox": False if no_sandbox else None}
+    raise typer.Exit(command.write(task, output, as_json, STARTED, **flags, **limits))
 
 
 @app.command("apply")
@@ -157,30 +196,49 @@ def quantize(
     models.quantize(source, output, kind, adapter, check)
 
 
+@app.command()
+def train(
+    recipe: Annotated[str, Argument(help="A recipe file, or smoke, cpu, gpu, critic, reflectrl or paper.")],
+    output: Annotated[Path | None, Option("--output", "-o", help="The run's folder; a rerun resumes from it.")] = None,
+    base: Annotated[str | None, Option(help="A hub id or a folder, in place of the recipe's.")] = None,
+    data: Annotated[list[str] | None, Option(help="A task file or dataset, in place of the recipe's.")] = None,
+    export: Annotated[bool, Option("--export", help="Then make a GGUF, and register it by the recipe's name.")] = False,
+) -> None:
+    """Train a model or a critic."""
+    from reflexi.cli import training
+
+    training.train(recipe, output, base, data, export)
+
+
 @app.command("eval")
 def eval_command(
-    tasks: Annotated[str, Argument(help="A task file in JSON Lines, or humanevalfix or humanevalfix-js.")],
+    tasks: Annotated[str, Argument(help="A task file in JSON Lines, or a dataset's name.")],
     output: Annotated[Path | None, Option("--output", "-o", help="Results go here; a rerun resumes from it.")] = None,
     strategy: Annotated[list[str] | None, Option(metavar="NAME", help="Repeat it to compare at equal time.")] = None,
+    mode: Annotated[
+        str | None,
+        Option(metavar="NAME", help="fix; untested or right, which hide the tests; or write. Default: by the tasks."),
+    ] = None,
     time_limit: Annotated[float, Option(metavar="SECONDS", help="For each task.")] = 60,
     every: Annotated[int, Option(metavar="N", min=1, help="Take every Nth task.")] = 1,
     model: ModelOption = None,
+    critic: Critic = None,
     seed: Annotated[int, Option(metavar="N", help="For sampling.")] = 0,
     python: Annotated[str | None, Option(metavar="PATH", help="Runs the tests. Default: reflexi's own.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print the summary as JSON.")] = False,
 ) -> None:
-    """Run the agent over repair tasks, and report how it did."""
+    """Run the agent over tasks, and report how it did."""
     from reflexi.cli import evaluation
 
-    flags = {"time_limit": time_limit, "model": model, "seed": seed, "python": python}
-    evaluation.run(tasks, output, strategy or ["fork"], every, as_json, **flags)
+    flags = {"time_limit": time_limit, "model": model, "critic": critic, "seed": seed, "python": python}
+    evaluation.run(tasks, output, strategy or ["auto"], mode, every, as_json, **flags)
 
 
 @tasks_app.command()
 def inject(folder: Folder, output: TaskFile, count: Count = 20, seed: int = 0, python: Python = sys.executable) -> None:
     """Put one small bug into each of some functions."""
     from reflexi.cli.tasks import write
-    from reflexi.train.makers import injected
+    from reflexi.train.data.makers import injected
 
     write(injected(folder, python, count, seed), output)
 
@@ -189,16 +247,25 @@ def inject(folder: Folder, output: TaskFile, count: Count = 20, seed: int = 0, p
 def history(folder: Folder, output: TaskFile, count: Count = 20, python: Python = sys.executable) -> None:
     """Undo real fixes from a repository's commits."""
     from reflexi.cli.tasks import write
-    from reflexi.train.makers import from_history
+    from reflexi.train.data.makers import from_history
 
     write(from_history(folder, python, count, output.with_suffix(".projects")), output)
+
+
+@tasks_app.command()
+def accepted(folder: Folder, output: TaskFile, python: Python = sys.executable) -> None:
+    """Undo the patches that you applied in a work tree."""
+    from reflexi.cli.tasks import write
+    from reflexi.train.data.makers import from_accepted
+
+    write(from_accepted(folder, python), output)
 
 
 @tasks_app.command()
 def releases(earlier: Folder, later: Folder, output: TaskFile, python: Python = sys.executable) -> None:
     """Put back each function of a release as an earlier release had it."""
     from reflexi.cli.tasks import write
-    from reflexi.train.makers import from_releases
+    from reflexi.train.data.makers import from_releases
 
     write(from_releases(earlier, later, python), output)
 
@@ -207,7 +274,7 @@ def _fail(message: str) -> int:
     from reflexi.cli.terminal import say
 
     say(f"reflexi: {message}", "red")
-    if sys.argv[1:2] == ["fix"] and "--json" in sys.argv:
+    if sys.argv[1:2] in (["fix"], ["write"]) and "--json" in sys.argv:
         from reflexi.agent.events import Outcome
         from reflexi.cli.report import print_json
 

@@ -22,10 +22,12 @@ class Model:
     download: str = ""
     size: str = ""
     note: str = ""
+    own: bool = False
+    """Whether it was trained on this machine."""
 
     @property
     def path(self) -> Path:
-        if not self.repo:
+        if not (self.repo or self.own):
             return Path(self.name)
         return data_folder("models") / f"{self.name.removesuffix('.gguf').replace('/', '--')}.gguf"
 
@@ -54,9 +56,23 @@ KNOWN = [
 ]
 
 
+def trained(name: str) -> Model:
+    return Model(name, note="trained here", own=True)
+
+
+def training_folder(name: str) -> Path:
+    return data_folder("training") / name
+
+
+def listed() -> list[Model]:
+    """The known models, then those that `reflexi train` has registered."""
+    names = {path.stem for path in data_folder("models").glob("*.gguf") if "--" not in path.stem}
+    return KNOWN + [trained(name) for name in sorted(names - {model.name for model in KNOWN})]
+
+
 def find(name: str) -> Model:
     """A known name, a GGUF on disk, or OWNER/REPO/FILE.gguf on the hub. Never a stand-in for it."""
-    if known := next((model for model in KNOWN if model.name == name), None):
+    if known := next((model for model in listed() if model.name == name), None):
         return known
     path = Path(name).expanduser()
     if path.is_file():

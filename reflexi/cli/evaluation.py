@@ -3,6 +3,7 @@
 import hashlib
 import json
 import sys
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -15,15 +16,23 @@ from reflexi.agent import settings
 from reflexi.agent.clock import Clock
 from reflexi.agent.errors import UserError
 from reflexi.agent.home import data_folder, replace
-from reflexi.agent.search.lead import strategy_named
+from reflexi.agent.strategy import strategy_named
 from reflexi.cli import models
-from reflexi.cli.terminal import say
-from reflexi.train import datasets
-from reflexi.train.evaluate import Attempt, attempt
+from reflexi.cli.terminal import plain, say
+from reflexi.train import evaluate, evaluate_writing
+from reflexi.train.data import datasets, exercises, sources
+from reflexi.train.data.tasks import rows
+from reflexi.train.evaluate import Attempt, untested
 from reflexi.train.summary import Estimate, Summary, summarize
-from reflexi.train.tasks import rows
 
 VERSION = 1
+# What each mode calls an answer that is offered, and one that is right.
+MODES = {
+    "fix": ("pass visible tests", "pass hidden too"),
+    "untested": ("patch suggested", "mended"),
+    "right": ("patch suggested", "still right"),
+    "write": ("pass the examples", "pass@1"),
+}
 
 
 def _earlier(output: Path, conditions: dict[str, Any]) -> list[dict[str, Any]]:
@@ -33,54 +42,61 @@ def _earlier(output: Path, conditions: dict[str, Any]) -> list[dict[str, Any]]:
     return earlier
 
 
-def _print_table(summaries: dict[str, Summary]) -> None:
+def _cells(s: Summary, mode: str) -> dict[str, str]:
     def share(count: int | None, estimate: Estimate | None) -> str:
-        return (
-            f"{count}, {estimate.value:.0%} ({estimate.low:.0%} to {estimate.high:.0%})"
-            if estimate
-            else "no hidden tests"
-        )
+        return f"{count}, {estimate.value:.0%} ({estimate.low:.0%} to {estimate.high:.0%})" if estimate else "unknown"
 
+    offered, correct = MODES[mode]
+    cells = {"tasks": str(s.tasks), offered: share(s.fixed, s.fixed_share), correct: share(s.correct, s.correct_share)}
+    cells |= {f"  {group}": "{} of {}".format(*counts) for group, counts in s.groups.items()}
+    if mode == "write":
+        cells |= {"Δ↑": f"{s.improved:.1%}", "Δ↓": f"{s.spoiled:.1%}", "mean rounds": f"{s.mean_rounds:.1f}"}
+        cells["verdict F1"] = "no verdicts" if s.verdict_f1 is None else f"{s.verdict_f1:.2f}"
+    else:
+        cells["wrong patches"] = str(s.wrong) if s.correct_share else "unknown"
+        cells["found by"] = ", ".join(f"{origin} {count}" for origin, count in s.origins.items())
+    if mode == "fix":
+        cells["function in the top three"] = str(s.in_top_three)
+        cells["seconds a fix"] = f"{s.seconds_a_fix:.1f}" if s.seconds_a_fix else "none fixed"
+    cells["median seconds"] = "{:.1f} ({:.1f} to {:.1f})".format(*s.median_seconds)
+    return cells | {"mean tokens": "{:.0f} ({:.0f} to {:.0f})".format(*s.mean_tokens)}
+
+
+def _print_table(summaries: dict[str, Summary], mode: str) -> None:
     table = Table("", *summaries, box=None, pad_edge=False, caption="In brackets: 95% confidence intervals.")
-    labels = [
-        "tasks",
-        "pass visible tests",
-        "pass hidden too",
-        "wrong",
-        "median seconds",
-        "mean tokens",
-        "seconds a fix",
-    ]
-    columns = [
-        [
-            str(s.tasks),
-            share(s.fixed, s.fixed_share),
-            share(s.correct, s.correct_share),
-            str(s.wrong) if s.correct_share else "unknown",
-            "{:.1f} ({:.1f} to {:.1f})".format(*s.median_seconds),
-            "{:.0f} ({:.0f} to {:.0f})".format(*s.mean_tokens),
-            f"{s.seconds_a_fix:.1f}" if s.seconds_a_fix else "none fixed",
-        ]
-        for s in summaries.values()
-    ]
-    for row in zip(labels, *columns, strict=True):
-        table.add_row(*row)
+    columns = [_cells(summary, mode) for summary in summaries.values()]
+    for label in columns[0]:
+        table.add_row(plain(label), *(column[label] for column in columns))
     Console(markup=False, highlight=False).print(table)
 
 
-def run(source: str, output: Path | None, strategies: list[str], every: int, as_json: bool, **flags: Any) -> None:
-    tasks, chosen = datasets.load(source), settings.load(Path.cwd(), Path.cwd(), **flags)
+def _tasks(source: str, mode: str) -> tuple[list[Any], Callable[..., Attempt], object]:
+    """The tasks, the function that attempts one, and what identifies them."""
+    if mode not in MODES:
+        raise UserError(f"There is no mode {mode}: choose from {', '.join(MODES)}.")
+    if mode == "write":
+        found = exercises.load(source)
+        return found, evaluate_writing.attempt, found
+    tasks = [task if mode == "fix" else untested(task, right=mode == "right") for task in datasets.load(source)]
+    return tasks, evaluate.attempt, [(task.id, task.files, task.hidden) for task in tasks]
+
+
+def run(
+    source: str, output: Path | None, strategies: list[str], mode: str | None, every: int, as_json: bool, **flags: Any
+) -> None:
+    mode = mode or ("fix" if sources.holds_repairs(source) else "write")
+    (tasks, attempt, identity), chosen = _tasks(source, mode), settings.load(Path.cwd(), Path.cwd(), **flags)
     for strategy in strategies:
         strategy_named(strategy)
     loader = models.ready(chosen)
-    digest = hashlib.sha256(repr([(task.id, task.files, task.hidden) for task in tasks]).encode()).hexdigest()[:12]
+    digest = hashlib.sha256(repr(identity).encode()).hexdigest()[:12]
     conditions = {
         "version": VERSION,
         "tasks": digest,
         "model": loader.name,
         "limit": chosen.time_limit,
         "seed": chosen.seed,
-    }
+    } | ({"critic": chosen.critic} if chosen.critic else {})
     name = hashlib.sha256(repr(conditions).encode()).hexdigest()[:8]
     output = output or data_folder("evaluations") / f"{Path(source).stem}-{name}.jsonl"
     output.parent.mkdir(parents=True, exist_ok=True)
@@ -102,10 +118,10 @@ def run(source: str, output: Path | None, strategies: list[str], every: int, as_
             result = done[task.id, strategy] = attempt(task, loader, strategy, chosen.time_limit, chosen.seed, python)
             records.append({"conditions": conditions, "attempt": asdict(result)})
             replace(output, "".join(json.dumps(record) + "\n" for record in records).encode())
-            wrong = ", but wrong" * (result.status == "fixed" and result.correct is False)
+            wrong = ", but wrong" * (result.status in ("fixed", "suggested") and result.correct is False)
             say(f"{number}/{len(wanted)} {task.id} {strategy}: {result.status}{wrong}, {result.seconds:.1f} s")
     summaries = {s: summarize([done[task.id, s] for task in tasks[::every]]) for s in strategies}
     if as_json:
         print(json.dumps({strategy: asdict(summary) for strategy, summary in summaries.items()}))
     else:
-        _print_table(summaries)
+        _print_table(summaries, mode)

@@ -9,9 +9,10 @@ from reflexi.agent import settings
 from reflexi.agent.clock import Clock
 from reflexi.agent.events import EXIT_CODES, Outcome
 from reflexi.agent.loop import Repair
+from reflexi.agent.review.inspection import reviewed
 from reflexi.agent.scope import Scope
-from reflexi.agent.search.lead import strategy_named
 from reflexi.agent.store import Store
+from reflexi.agent.strategy import strategy_named
 from reflexi.agent.workspace import bench_under
 from reflexi.cli import models, report
 from reflexi.cli.progress import Progress
@@ -19,7 +20,7 @@ from reflexi.cli.terminal import ask, interactive, say
 
 
 @contextmanager
-def _interruptible(clock: Clock) -> Iterator[None]:
+def interruptible(clock: Clock) -> Iterator[None]:
     """Ctrl-C asks the loop to stop, so that it can still hand over its best so far."""
     previous = signal.signal(signal.SIGINT, lambda *_: clock.cancelled.set())
     try:
@@ -37,8 +38,8 @@ def fix(paths: list[str], wish: str | None, apply: bool, as_json: bool, started:
         with clock.paused():
             loader = models.ready(chosen)
         loader.start()
-        with _interruptible(clock):
-            outcome = Progress(clock).follow(Repair(bench, loader, strategy, chosen.seed, wish).events())
+        with interruptible(clock):
+            outcome = Progress(clock).follow(reviewed(Repair(bench, loader, strategy, chosen.seed, wish)))
     applied = _deliver(outcome, Store(scope.project.root), apply, as_json, bool(wish))
     if as_json:
         report.print_json(outcome, applied=applied)

@@ -47,15 +47,15 @@ def ready(chosen: settings.Settings) -> Loader:
             )
         if not chosen.model and interactive():
             model = _pick()
-    return Loader(model.name, prepare(model))
+    return Loader(model.name, prepare(model), prepare(catalog.find(chosen.critic)) if chosen.critic else None)
 
 
 def list_models() -> None:
     current = _current().model or catalog.DEFAULT
     table = Table("", "name", "size", "state", "note", box=None, pad_edge=False)
     table.columns[1].no_wrap = True
-    custom = [] if any(model.name == current for model in catalog.KNOWN) else [catalog.find(current)]
-    for model in catalog.KNOWN + custom:
+    custom = [] if any(model.name == current for model in catalog.listed()) else [catalog.find(current)]
+    for model in catalog.listed() + custom:
         table.add_row(
             "*" * (model in custom or model.name == current), plain(model.name), model.size, model.state, model.note
         )

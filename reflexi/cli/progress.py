@@ -8,7 +8,7 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from reflexi.agent.clock import Clock
-from reflexi.agent.events import Checked, Event, Outcome, Reflected, Suspected, Tried, Working
+from reflexi.agent.events import Checked, Event, Found, Outcome, Reflected, Suspected, Tried, Working
 from reflexi.cli.report import print_failures
 from reflexi.cli.terminal import console, plain, say
 
@@ -35,6 +35,8 @@ class Progress:
             case Checked(counts, failing):
                 say(f"Tests: {counts}", "bold")
                 print_failures(failing)
+            case Found(text):
+                say(text, "yellow")
             case Suspected(path, title, shown, suspects, whole):
                 self._stage = f"Reflecting on {title}"
                 if event != self._suspected:

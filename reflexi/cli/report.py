@@ -20,6 +20,7 @@ HEADLINES = {
     "partial": ("Partly fixed", "bold yellow"),
     "not_fixed": ("Not fixed", "bold red"),
 }
+WRITING_TITLES = {"suggested": "Written", "partial": "Written, but wrong on an example", "not_fixed": "Not written"}
 
 
 def print_json(outcome: Outcome, *, applied: bool = False, error: str | None = None) -> None:
@@ -29,6 +30,7 @@ def print_json(outcome: Outcome, *, applied: bool = False, error: str | None = N
         "status": outcome.status,
         "patch": patches[0],
         "reflection": outcome.reflection,
+        "regression_test": outcome.regression_test or None,
         "model": outcome.model,
         "seconds": round(outcome.seconds, 2),
         "tests_before": outcome.before and outcome.before._asdict(),
@@ -72,9 +74,10 @@ def print_failures(failures: Mapping[str, str]) -> None:
         say(f"  and {len(failures) - SHOWN_FAILURES} more")
 
 
-def headline(outcome: Outcome) -> tuple[str, str]:
+def headline(outcome: Outcome, *, written: bool = False) -> tuple[str, str]:
     """The text and its style."""
     title, style = HEADLINES[outcome.status]
+    title = WRITING_TITLES[outcome.status] if written else title
     effort = [f"{outcome.seconds:.1f} s"] * bool(outcome.seconds) + [f"{outcome.tried} candidates"] * (
         outcome.tried > 1
     )
@@ -83,7 +86,9 @@ def headline(outcome: Outcome) -> tuple[str, str]:
 
 def account(outcome: Outcome) -> Iterator[str]:
     yield from filter(None, [outcome.edits, outcome.effect])
-    if outcome.after:
+    if outcome.regression_test:
+        yield f"If that is right, this test keeps it so:\n\n{outcome.regression_test}"
+    if outcome.after and sum(outcome.after):
         yield f"Tests before: {outcome.before}. After: {outcome.after}."
         yield from _listed("Still failing:", outcome.remaining)
     if outcome.status == "not_fixed":
@@ -92,7 +97,7 @@ def account(outcome: Outcome) -> Iterator[str]:
     yield from outcome.notes
 
 
-def print_account(outcome: Outcome) -> None:
-    say(*headline(outcome))
+def print_account(outcome: Outcome, *, written: bool = False) -> None:
+    say(*headline(outcome, written=written))
     for paragraph in account(outcome):
         say(paragraph)

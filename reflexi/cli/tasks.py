@@ -7,7 +7,7 @@ from pathlib import Path
 
 from reflexi.agent.errors import UserError
 from reflexi.cli.terminal import say
-from reflexi.train.tasks import Task
+from reflexi.train.data.tasks import Task
 
 
 def write(tasks: Iterable[Task], output: Path) -> None:

@@ -60,9 +60,11 @@ def _rope_factors(rope: dict[str, Any], size: int) -> Tensor:
     return np.asarray(1 / ((1 - blend) / rope["factor"] + blend), np.float32)
 
 
-def _interleave(weight: Tensor, head_size: int) -> Tensor:
+def in_gguf_order(config: dict[str, Any], name: str, weight: Tensor) -> Tensor:
     """For llama alone, llama.cpp rotates neighbouring rows where transformers rotates a head's two halves."""
-    return weight.reshape(-1, 2, head_size // 2, *weight.shape[1:]).swapaxes(1, 2).reshape(weight.shape)
+    if config["model_type"] != "llama" or name.split(".")[-2] not in ("q_proj", "k_proj"):
+        return weight
+    return weight.reshape(-1, 2, config["head_dim"] // 2, *weight.shape[1:]).swapaxes(1, 2).reshape(weight.shape)
 
 
 def _storage(shape: tuple[int, ...]) -> np.dtype[Any]:
@@ -93,9 +95,7 @@ def convert(folder: Path, target: Path, adapter_folder: Path | None = None) -> I
         writer.write_ti_data_to_file()
         for done, (name, shape) in enumerate(shapes.items(), 1):
             weight = adapter.merge(name, tensors.read(name)) if adapter else tensors.read(name)
-            if kind == "llama" and name.split(".")[-2] in ("q_proj", "k_proj"):
-                weight = _interleave(weight, config["head_dim"])
-            writer.write_tensor_data(weight.astype(_storage(shape)))
+            writer.write_tensor_data(in_gguf_order(config, name, weight).astype(_storage(shape)))
             yield done / len(shapes)
         if factors is not None:
             writer.write_tensor_data(factors)

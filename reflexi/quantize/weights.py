@@ -60,13 +60,17 @@ class Adapter:
             if not weight or weight[side] != shape[side]:
                 raise UserError(f"The adapter's {match[1]} does not fit this model: it was trained on another.")
 
-    def merge(self, name: str, weight: Tensor) -> Tensor:
+    def factors(self, name: str) -> tuple[Tensor, Tensor] | None:
+        """A and B for a weight of the base, scaled so that B @ A is what it gains."""
         module = name.removesuffix(".weight")
         key = f"base_model.model.{module}.lora_{{}}.weight"
         if key.format("A") not in self._tensors.shapes:
-            return weight
+            return None
         a, b = (self._tensors.read(key.format(side)) for side in "AB")
         patterns = self._config.get("alpha_pattern") or {}
         matching = (alpha for pattern, alpha in patterns.items() if re.fullmatch(rf"(.*\.)?({pattern})", module))
         scale = next(matching, self._config["lora_alpha"]) / len(a) ** (0.5 if self._config.get("use_rslora") else 1)
-        return weight + np.float32(scale) * (b @ a)
+        return a, np.float32(scale) * b
+
+    def merge(self, name: str, weight: Tensor) -> Tensor:
+        return weight + factors[1] @ factors[0] if (factors := self.factors(name)) else weight

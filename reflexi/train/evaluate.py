@@ -4,23 +4,25 @@ import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from reflexi.agent import git
 from reflexi.agent.checks.bench import Bench
 from reflexi.agent.checks.exposure import Allowances
 from reflexi.agent.clock import Clock
+from reflexi.agent.code.functions import examples_of
 from reflexi.agent.code.patch import diff
-from reflexi.agent.code.source import Originals
+from reflexi.agent.code.source import Originals, Source
 from reflexi.agent.errors import UserError
 from reflexi.agent.events import Outcome
 from reflexi.agent.loop import Repair
 from reflexi.agent.model.loader import Loader
-from reflexi.agent.project import Project
+from reflexi.agent.project import TEST_FILE, Project
+from reflexi.agent.review.inspection import reviewed
 from reflexi.agent.scope import Scope
-from reflexi.agent.search.lead import strategy_named
-from reflexi.train.tasks import Task
+from reflexi.agent.strategy import strategy_named
+from reflexi.train.data.tasks import Task
 
 GRADING_SECONDS = 120
 
@@ -31,7 +33,7 @@ class Attempt:
     strategy: str
     status: str
     correct: bool | None
-    """Fixed, and passing the hidden tests too. None where the task has none."""
+    """Whether the code that the user ends with passes the hidden tests. None where the task has none."""
     seconds: float
     tokens: int
     candidates: int
@@ -40,6 +42,11 @@ class Attempt:
     """The faulty function's place among the suspects, from 1."""
     patch: str
     group: str = ""
+    first_correct: bool | None = None
+    """For a writing task, whether the first draft was."""
+    verdicts: list[list[bool]] = field(default_factory=list)
+    """Whether each judged draft was called correct, and whether it was."""
+    rounds: int = 0
 
 
 def write_files(root: Path, files: Mapping[str, bytes]) -> None:
@@ -80,13 +87,25 @@ def grade(task: Task, root: Path, changed: Mapping[str, bytes], python: str) -> 
     return not counts.failed
 
 
+def untested(task: Task, *, right: bool) -> Task:
+    """The task with its tests hidden, and with `right`, without its bug."""
+    tests = {name: text for name, text in task.files.items() if TEST_FILE.search(name)}
+    if task.project or task.test or not tests or (right and not task.reference):
+        raise UserError(f"Task {task.id} does not suit this mode, which needs Python test files and a reference.")
+    code = task.reference if right and task.reference else task.files[task.path]
+    source = Source.decode(task.path, code.encode())
+    shown = any(examples_of(source, unit) for unit in source.units if unit.title == task.function)
+    files = {name: text for name, text in task.files.items() if name not in tests} | {task.path: code}
+    return replace(task, files=files, hidden=task.hidden | tests, group="with examples" if shown else "without")
+
+
 def attempt(task: Task, loader: Loader, strategy: str, limit: float, seed: int, python: str) -> Attempt:
     with workspace(task) as root:
         with closing(bench_for(root, task.path, task.test, python, limit)) as bench:
-            *_, outcome = Repair(bench, loader, strategy_named(strategy), seed).events()
+            *_, outcome = reviewed(Repair(bench, loader, strategy_named(strategy), seed))
         assert isinstance(outcome, Outcome)
         changed = {path: change.after for path, change in outcome.patch.items()}
-        correct = outcome.status == "fixed" and grade(task, root, changed, python) if task.hidden else None
+        correct = outcome.status != "partial" and grade(task, root, changed, python) if task.hidden else None
     located = next((n for n, name in enumerate(outcome.suspects, 1) if name.endswith(f"({task.function})")), None)
     effort = round(outcome.seconds, 2), outcome.tokens, outcome.tried
     patch = diff(outcome.patch).decode(errors="surrogateescape")

@@ -2,6 +2,7 @@
 
 import math
 import statistics
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from random import Random
@@ -34,30 +35,58 @@ def bootstrap(values: Sequence[float], statistic: Callable[[Sequence[float]], fl
 class Summary:
     tasks: int
     fixed: int
+    """Reported as fixed or suggested."""
     fixed_share: Estimate
     correct: int | None
     correct_share: Estimate | None
     wrong: int
-    """Reported as fixed, but failing a hidden test."""
+    """Of those, the ones that fail a hidden test."""
     median_seconds: Estimate
     mean_tokens: Estimate
     seconds_a_fix: float | None
     """The time on all tasks, over the number that were fixed and not wrong."""
+    groups: dict[str, list[int]]
+    """Successes and tasks under each label."""
+    origins: dict[str, int]
+    """Successes by what found them."""
+    in_top_three: int
+    improved: float
+    """The share of all tasks whose first draft was wrong and whose last is right."""
+    spoiled: float
+    verdict_f1: float | None
+    mean_rounds: float
+
+
+def macro_f1(verdicts: Sequence[Sequence[bool]]) -> float | None:
+    """Over the two classes, from pairs of what was said and what was true."""
+    missed = sum(said != true for said, true in verdicts)
+    hits = (sum(said == true == side for said, true in verdicts) for side in (True, False))
+    return statistics.fmean(2 * hit / max(1, 2 * hit + missed) for hit in hits) if verdicts else None
 
 
 def summarize(attempts: Sequence[Attempt]) -> Summary:
-    fixed = sum(attempt.status == "fixed" for attempt in attempts)
+    offered = [attempt for attempt in attempts if attempt.status in ("fixed", "suggested")]
     graded = [attempt.correct for attempt in attempts if attempt.correct is not None]
-    wrong = sum(attempt.status == "fixed" and attempt.correct is False for attempt in attempts)
-    seconds = [attempt.seconds for attempt in attempts]
+    wrong = sum(attempt.correct is False for attempt in offered)
+    successes = [a for a in attempts if (a in offered if a.correct is None else a.correct)]
+    seconds, total = [attempt.seconds for attempt in attempts], len(attempts)
+    groups = Counter(attempt.group for attempt in attempts if attempt.group)
+    changes = Counter((attempt.first_correct, attempt.correct) for attempt in attempts)
     return Summary(
-        len(attempts),
-        fixed,
-        wilson(fixed, len(attempts)),
+        total,
+        len(offered),
+        wilson(len(offered), total),
         sum(graded) if graded else None,
         wilson(sum(graded), len(graded)) if graded else None,
         wrong,
         bootstrap(seconds, statistics.median),
         bootstrap([attempt.tokens for attempt in attempts], statistics.fmean),
-        sum(seconds) / (fixed - wrong) if fixed > wrong else None,
+        sum(seconds) / (len(offered) - wrong) if len(offered) > wrong else None,
+        {group: [sum(a.group == group for a in successes), groups[group]] for group in sorted(groups)},
+        dict(Counter(attempt.origin for attempt in successes if attempt.origin).most_common()),
+        sum(attempt.located in (1, 2, 3) for attempt in attempts),
+        changes[False, True] / total,
+        changes[True, False] / total,
+        macro_f1([verdict for attempt in attempts for verdict in attempt.verdicts]),
+        statistics.fmean(attempt.rounds for attempt in attempts),
     )

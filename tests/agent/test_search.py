@@ -10,9 +10,10 @@ from reflexi.agent.code.focus import Focus
 from reflexi.agent.code.source import Edit, Source
 from reflexi.agent.search import neighbours
 from reflexi.agent.search.agenda import Agenda
-from reflexi.agent.search.lead import Candidate, Strategy
+from reflexi.agent.search.lead import Candidate
 from reflexi.agent.search.rewrites import rewrite
 from reflexi.agent.search.splice import join
+from reflexi.agent.strategy import Strategy
 from tests.samples import CALC
 
 CODE = ["def f(xs):", "    for x in xs:", "        use(x - 1, y)", "    return 0"]
@@ -57,7 +58,7 @@ def test_a_branch_that_skips_ahead_deletes():
 def lead(repo, bench_for, engine):
     repo.commit({**CALC, "test_calc.py": "from calc import add\n\n\ndef test_add():\n    assert add(20, 20) == 40\n"})
     bench = bench_for("calc.py")
-    agenda = Agenda(engine, Strategy(), None)
+    agenda = Agenda(engine, Strategy(forks=True), None)
     agenda.add(bench.survey({}), 1)
     lead = agenda.next()
     lead.judge = Judge(bench)
@@ -82,10 +83,12 @@ def test_cheats_and_litter_are_dropped_untested(lead):
         assert not lead.vetter.acceptable(body(text)), text
 
 
-def test_the_chosen_patch_is_small_and_agrees_with_the_majority(lead):
+def test_the_chosen_patch_is_small_and_agrees_with_the_majority(lead, loader):
     list(lead.reflect(Random(0)))
     texts = ["return a * 2", "c = 1\nreturn a + b", "return sum([a, b])", "return b + a"]
-    finalists = choose(lead.judge, lead, [Candidate(lead.focus, body(text), "fork") for text in texts], Random(0))
+    finalists = choose(
+        lead.judge, lead, [Candidate(lead.focus, body(text), "fork") for text in texts], Random(0), loader
+    )
     assert [finalist.candidate.edits for finalist in finalists] == [body("return a + b"), body("return a * 2")]
 
 

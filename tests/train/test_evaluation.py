@@ -3,7 +3,7 @@ import json
 import pytest
 
 from reflexi.agent.errors import UserError
-from reflexi.train import datasets
+from reflexi.train.data import datasets
 from reflexi.train.summary import wilson
 from tests.samples import BUGGY
 
@@ -21,9 +21,9 @@ def test_eval_grades_on_hidden_cases_and_resumes(reflexi, tmp_path):
     results = tmp_path / "results.jsonl"
     assert b"1, 100%" in reflexi("eval", tasks, "-o", results, "--every", 2).stdout
     second = reflexi("eval", tasks, "-o", results, "--json")
-    summary = json.loads(second.stdout)["fork"]
+    summary = json.loads(second.stdout)["auto"]
     assert (summary["fixed"], summary["correct"], summary["wrong"]) == (2, 1, 1)
-    assert b"right fork" not in second.stderr
+    assert b"right auto" not in second.stderr
     assert b"other tasks or settings" in reflexi("eval", tasks, "-o", results, "--seed", 1).stderr
 
 

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from reflexi.train import datasets
+from reflexi.train.data import datasets
 from reflexi.train.evaluate import workspace
 from tests.samples import BUGGY, FIXED, TEST
 

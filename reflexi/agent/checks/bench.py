@@ -59,9 +59,11 @@ class Bench:
         self._loaded: Survey | None = None
         self._swappable: dict[tuple[Survey, str, Unit], bool] = {}
 
+    def new_sandbox(self, hash_seed: int = 0) -> Sandbox:
+        return Sandbox(self.scope.project, self._allowances, self.clock, hash_seed)
+
     def new_runner(self, hash_seed: int = 0) -> Runner:
-        sandbox = Sandbox(self.scope.project, self._allowances, self.clock, hash_seed)
-        return runner_for(sandbox, self._command, self._extra)
+        return runner_for(self.new_sandbox(hash_seed), self._command, self._extra)
 
     def close(self) -> None:
         self._warm.sandbox.close()

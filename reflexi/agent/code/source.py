@@ -66,8 +66,12 @@ class Source:
         return cls(path, encoding, language, lines, tuple(w[len(line) :] for w, line in zip(whole, lines, strict=True)))
 
     @cached_property
+    def text(self) -> str:
+        return "".join(map(str.__add__, self.lines, self.ends))
+
+    @cached_property
     def data(self) -> bytes:
-        return "".join(map(str.__add__, self.lines, self.ends)).encode(self.encoding)
+        return self.text.encode(self.encoding)
 
     @cached_property
     def units(self) -> list[Unit]:

@@ -21,8 +21,7 @@ from numpy.typing import NDArray
 from reflexi.agent.code.lines import shared_prefix
 from reflexi.agent.errors import UserError
 
-TRUNK_CELLS = 1792
-BRANCH_CELLS = 768
+CELLS = 2560
 PARKED_CELLS = 320  # Finished branches are kept for their runners-up, but every kept cell slows attention.
 SEQUENCES = 64
 TOP = 12
@@ -108,6 +107,8 @@ def _choices(row: Logits) -> tuple[Choices, float]:
 
 
 class Engine:
+    cells = CELLS
+
     def __init__(self, path: Path) -> None:
         _start()
         model = ll.llama_model_load_from_file(os.fsencode(path), ll.llama_model_default_params())
@@ -118,7 +119,7 @@ class Engine:
         self.forkable = not (ll.llama_model_is_hybrid(model) or ll.llama_model_is_recurrent(model))
         self._chunk = 256 if ll.llama_supports_gpu_offload() else 64
         params = ll.llama_context_default_params()
-        params.n_ctx, params.kv_unified = TRUNK_CELLS + BRANCH_CELLS, True
+        params.n_ctx, params.kv_unified = CELLS, True
         params.n_seq_max = SEQUENCES if self.forkable else 1
         params.n_batch = params.n_ubatch = 256
         params.n_threads = params.n_threads_batch = cores()
@@ -143,6 +144,16 @@ class Engine:
             ll.llama_free(self._context)
             ll.llama_model_free(self._model)
             self._context = None
+
+    def adapter(self, path: Path) -> object | None:
+        """The LoRA GGUF at `path`, or None if it is not one that fits this model."""
+        return ll.llama_adapter_lora_init(self._model, os.fsencode(path)) or None
+
+    def wear(self, adapter: Any) -> None:
+        """Switch to an adapter, or back to the bare model."""
+        self.read([])  # What the cache holds was computed with other weights.
+        adapters = (ll.llama_adapter_lora_p_ctypes * 1)(adapter)
+        ll.llama_set_adapters_lora(self._context, adapters, int(bool(adapter)), (ctypes.c_float * 1)(1))
 
     def tokenize(self, text: str, *, special: bool = False) -> list[int]:
         data = text.encode(errors="replace")
@@ -220,6 +231,11 @@ class Engine:
                 found.append(Forced(choices, float(row[tokens[len(found) - forced]]) - total))
         return found
 
+    def plant(self, tokens: list[int]) -> None:
+        """Make `tokens` the trunk, keeping its branches if it already is."""
+        if tokens != self._cached:
+            self.read(tokens)
+
     def predict(self, tokens: Sequence[int], last: int = 1) -> list[Choices]:
         """The choices after each of the `last` tokens."""
         return [_choices(row)[0] for row in self.logits(tokens, last)]
@@ -228,13 +244,16 @@ class Engine:
         ll.llama_memory_seq_rm(self._memory, sequence, -1, -1)
         del self._held[sequence]
 
-    def _seat(self, branch: Branch, busy: set[int]) -> tuple[int, int]:
-        """A sequence that holds as much of `branch` as any does, and the number of its tokens held."""
+    def _seat(self, branch: Branch, busy: dict[int, int]) -> tuple[int, int]:
+        """A sequence that holds as much of `branch` as any does, and the number of its tokens held.
+
+        `busy` gives that number for the sequences already seated in this batch.
+        """
         donor, known = 0, 0
         for sequence, held in self._held.items():
-            if held.at == branch.at and sequence not in busy:
-                shared = shared_prefix(held.tokens, branch.tokens[:-1])
-                if shared == len(held.tokens) == len(branch.tokens) - 1:
+            if held.at == branch.at:
+                shared = shared_prefix(held.tokens[: busy.get(sequence)], branch.tokens[:-1])
+                if sequence not in busy and shared == len(held.tokens) == len(branch.tokens) - 1:
                     del self._held[sequence]
                     return sequence, shared
                 if shared > known:
@@ -244,19 +263,19 @@ class Engine:
         return sequence, known
 
     def step(self, branches: Sequence[Branch]) -> list[Choices]:
-        """The next token's choices on each branch, decoded together. Their total length must fit BRANCH_CELLS."""
+        """The next token's choices on each branch, decoded together. With the trunk, they must fit in `cells`."""
         tips = {Branch(at, tokens[:-1]) for at, tokens in branches}
         parked = [sequence for sequence, held in self._held.items() if held not in tips]
-        room = min(PARKED_CELLS, BRANCH_CELLS - sum(len(branch.tokens) for branch in branches))
+        room = min(PARKED_CELLS, self.cells - len(self._cached) - sum(len(branch.tokens) for branch in branches))
         cells = sum(len(self._held[sequence].tokens) for sequence in parked)
         while parked and (cells > room or len(self._held) + len(branches) >= SEQUENCES):
             cells -= len(self._held[parked[0]].tokens)
             self._release(parked.pop(0))
         items: list[tuple[int, int, int, bool]] = []
-        busy: set[int] = set()
+        busy: dict[int, int] = {}
         for branch in branches:
             sequence, known = self._seat(branch, busy)
-            busy.add(sequence)
+            busy[sequence] = known
             self._held[sequence] = branch
             size = len(branch.tokens)
             items += [(branch.tokens[i], branch.at + i, sequence, i == size - 1) for i in range(known, size)]

@@ -1,6 +1,8 @@
 """Loads a model in the background, so that the first tests run meanwhile."""
 
+from collections.abc import Iterator
 from concurrent.futures import Future, wait
+from contextlib import contextmanager
 from pathlib import Path
 from threading import Thread
 from typing import TYPE_CHECKING
@@ -12,8 +14,11 @@ if TYPE_CHECKING:
 
 
 class Loader:
-    def __init__(self, name: str, path: Path) -> None:
+    def __init__(self, name: str, path: Path, critic: Path | None = None) -> None:
+        """`critic` is another model, or an adapter for this one. Without it, the model is its own critic."""
         self.name, self.path = name, path
+        self._critic = critic and Loader(critic.stem, critic)
+        self._adapters: dict[Path, object | None] = {}
         self._engine: Future[Engine] | None = None
 
     def start(self) -> "Future[Engine]":
@@ -44,6 +49,28 @@ class Loader:
         engine.checkpoint = clock.check
         return engine
 
+    @contextmanager
+    def critic(self, clock: Clock) -> Iterator["Engine"]:
+        engine, other = self.engine(clock), self._critic
+        if other and other.path not in self._adapters:
+            self._adapters[other.path] = engine.adapter(other.path)
+        if other and (adapter := self._adapters[other.path]):
+            engine.wear(adapter)
+            try:
+                yield engine
+            finally:
+                engine.wear(None)
+        else:
+            yield other.engine(clock) if other else engine
+
+    @property
+    def tokens(self) -> int:
+        """How many the model and its critic have read and written so far."""
+        own = self._engine.result().usage.tokens if self._engine and not self.state else 0
+        return own + (self._critic.tokens if self._critic else 0)
+
     def close(self) -> None:
+        if self._critic:
+            self._critic.close()
         if self._engine:
             self._engine.add_done_callback(lambda done: None if done.exception() else done.result().close())

@@ -21,6 +21,10 @@ def sample(choices: Choices, temperature: float, rng: Random) -> int:
     return rng.choices(choices, weights)[0][0]
 
 
+def without(engine: Engine, banned: bytes, choices: Choices) -> Choices:
+    return (banned and [choice for choice in choices if banned not in engine.piece(choice[0])]) or choices
+
+
 def _continuation(written: Sequence[int], known: Sequence[int], size: int) -> Sequence[int]:
     """What follows the place in `known` that best matches the end of `written`."""
 
@@ -32,18 +36,27 @@ def _continuation(written: Sequence[int], known: Sequence[int], size: int) -> Se
 
 
 def write(
-    engine: Engine, prompt: Sequence[int], limit: int, temperature: float, rng: Random, known: Sequence[int] = ()
+    engine: Engine,
+    prompt: Sequence[int],
+    limit: int,
+    temperature: float,
+    rng: Random,
+    known: Sequence[int] = (),
+    banned: bytes = b"",
 ) -> Iterator[int]:
-    """Yield up to `limit` tokens. The text is the same with or without `known`, only sooner."""
+    """Yield up to `limit` tokens. The text is the same with or without `known`, only sooner.
+
+    It stops after a token that ends the reply.
+    """
     tokens, size = list(prompt), SHORT_DRAFT
     while len(tokens) < len(prompt) + limit:
-        draft = _continuation(tokens, known, size) if engine.forkable else ()
+        draft = _continuation(tokens, known, min(size, len(prompt) + limit - len(tokens))) if engine.forkable else ()
         size = min(2 * size + 1, LONG_DRAFT) if draft else SHORT_DRAFT
         for choices, drafted in zip(engine.predict([*tokens, *draft], len(draft) + 1), [*draft, None], strict=True):
-            if engine.ends(token := sample(choices, temperature, rng)):
-                return
-            tokens.append(token)
+            tokens.append(token := sample(without(engine, banned, choices), temperature, rng))
             yield token
+            if engine.ends(token):
+                return
             if drafted is not None and token != drafted:
                 size = SHORT_DRAFT
                 break
@@ -53,8 +66,9 @@ def sentence(engine: Engine, tokens: list[int], temperature: float, rng: Random)
     """Extend `tokens` to the end of a sentence, yielding its text as it grows."""
     said = b""
     for token in write(engine, list(tokens), SENTENCE_TOKENS, temperature, rng):
-        if b"\n" in engine.piece(token) or (said.endswith(b".") and engine.piece(token).startswith(b" ")):
+        piece = engine.piece(token)
+        if engine.ends(token) or b"\n" in piece or (said.endswith(b".") and piece.startswith(b" ")):
             return
         tokens.append(token)
-        said += engine.piece(token)
+        said += piece
         yield said.decode(errors="replace").strip()

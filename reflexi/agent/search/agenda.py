@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 from reflexi.agent.checks.survey import Survey
 from reflexi.agent.code.focus import Focus
 from reflexi.agent.locate import Suspect, locate
-from reflexi.agent.search.lead import Lead, Strategy
+from reflexi.agent.search.lead import Lead
+from reflexi.agent.strategy import Strategy
 
 if TYPE_CHECKING:
     from reflexi.agent.model.engine import Engine

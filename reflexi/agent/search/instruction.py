@@ -17,6 +17,7 @@ from reflexi.agent.code.source import Source
 from reflexi.agent.code.syntax import Unit
 from reflexi.agent.model.trajectory import FENCE, Trajectory, clip
 from reflexi.agent.model.writing import sentence
+from reflexi.agent.search.guess import Guess
 from reflexi.agent.search.lead import Candidate
 from reflexi.agent.search.rewrites import rewrite
 from reflexi.agent.search.vetting import Vetter
@@ -82,9 +83,7 @@ class Instruction:
         drop_docstring = bool(focus.unit.doc) or "docstring" not in self._wish.lower()
         for cost, at, token in sorted(starts)[:DEPARTURES]:
             for lines in rewrite(engine, prompt, [*code[:at], token], code, 0, rng, drop_docstring):
-                edits = focus.edits(lines) if lines else ()
-                good = edits and self._vetter.is_new(edits) and self._vetter.acceptable(edits)
-                yield Candidate(focus, edits, "rewrite", cost) if good else None
+                yield Candidate.vetted(focus, self._vetter, Guess(cost, tuple(lines), "rewrite")) if lines else None
 
     def fit(self, candidate: Candidate) -> float:
         """How likely the model finds the instruction as a description of the change."""

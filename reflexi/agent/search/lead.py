@@ -14,8 +14,8 @@ from reflexi.agent import evidence
 from reflexi.agent.checks.bench import Change
 from reflexi.agent.checks.survey import Survey
 from reflexi.agent.code.focus import Focus
+from reflexi.agent.code.functions import is_stub
 from reflexi.agent.code.source import Edit
-from reflexi.agent.errors import UserError
 from reflexi.agent.locate import Suspect
 from reflexi.agent.model.trajectory import Trajectory
 from reflexi.agent.model.writing import sentence
@@ -24,6 +24,7 @@ from reflexi.agent.search.forks import ForkSearch
 from reflexi.agent.search.guess import Guess, Origin
 from reflexi.agent.search.rewrites import departure, rewrite
 from reflexi.agent.search.vetting import Vetter
+from reflexi.agent.strategy import Strategy
 
 if TYPE_CHECKING:
     from reflexi.agent.model.engine import Engine, Forced
@@ -35,33 +36,18 @@ TESTED_AHEAD = 3.0  # Testing a guess is cheaper than decoding one, so guesses t
 
 
 @dataclass(frozen=True)
-class Strategy:
-    forks: bool = True
-    reflects: bool = True
-    skims: bool = True
-    """Whether single edits are tried at a place before the model reads it."""
-
-
-STRATEGIES = {
-    "fork": Strategy(),
-    "fork-no-edits": Strategy(skims=False),
-    "fork-no-reflection": Strategy(reflects=False),
-    "rewrite": Strategy(forks=False, skims=False),
-}
-
-
-def strategy_named(name: str) -> Strategy:
-    if name not in STRATEGIES:
-        raise UserError(f"There is no strategy {name}: choose from {', '.join(STRATEGIES)}.")
-    return STRATEGIES[name]
-
-
-@dataclass(frozen=True)
 class Candidate:
     focus: Focus
     edits: tuple[Edit, ...]
     origin: Origin
     cost: float = 0.0
+
+    @classmethod
+    def vetted(cls, focus: Focus, vetter: Vetter, guess: Guess) -> Candidate | None:
+        """The guess as edits of the file, if it is new and worth a test."""
+        edits = focus.edits(guess.lines)
+        good = edits and vetter.is_new(edits) and vetter.acceptable(edits)
+        return cls(focus, edits, guess.origin, guess.cost) if good else None
 
     @property
     def change(self) -> Change:
@@ -73,8 +59,8 @@ class Candidate:
 
     @property
     def in_view(self) -> bool:
-        """False for an added import, which lies outside what the model is shown."""
-        return self.origin != "import"
+        """False for an added import or a stub's body, which lie outside what the model is shown."""
+        return self.origin not in ("import", "draft")
 
     def instead(self, lines: list[str]) -> Candidate | None:
         return replace(self, edits=edits) if self.in_view and (edits := self.focus.edits(lines)) else None
@@ -91,14 +77,14 @@ class Lead:
     ) -> None:
         self.engine, self.survey, self.suspect, self.focus = engine, survey, suspect, focus
         self._strategy = replace(strategy, forks=strategy.forks and engine.forkable)
-        self.trajectory = Trajectory.begin(
-            engine, focus.source.language.name, evidence.task_text(focus, wish), focus.text
-        )
+        self.task = evidence.task_text(focus, wish)
+        self.trajectory = Trajectory.begin(engine, focus.source.language.name, self.task, focus.text)
         self.vetter = Vetter(survey, focus)
         self.forks = ForkSearch(engine, focus, self.trajectory.code, self._suspicion)
         self.first_reading: list[Forced] = []
         self.rounds = 0
-        self.skimmed = not strategy.skims
+        self.stub = is_stub(focus.source, focus.unit, needed=True)
+        self.skimmed = self.stub or not strategy.skims
         self.forking = False
         """Whether the cache still holds the trunk that the forks grow from."""
         self._until = 0.0
@@ -119,33 +105,35 @@ class Lead:
         self.skimmed, until = True, time.monotonic() + seconds
         yield from self._imports()
         while self._pending and self._pending[0].cost < SKIMMED_COST and time.monotonic() < until:
-            yield self._vetted(heapq.heappop(self._pending))
+            yield self.vetted(heapq.heappop(self._pending))
 
     def _imports(self) -> Iterator[Candidate]:
         found = rules.missing_imports(self.survey, self.focus.source)
         return (Candidate(self.focus, edits, "import") for edits in found if self.vetter.is_new(edits))
 
-    def _read(self) -> None:
+    def read(self) -> None:
         if not self.first_reading:
             code = self.trajectory.code
             self.first_reading = self.engine.read(self.trajectory.opening + code, len(code))
 
     def explain(self, passing: Candidate, rng: Random) -> Iterator[str]:
         """A reflection on an edit that the model did not make, written with that edit in view."""
-        self._read()
+        self.read()
         if self._strategy.reflects:
             lines, edit = self.focus.source.lines, passing.edits[0]
             facts = evidence.edit_text(lines[edit.start : edit.stop], edit.lines)
             yield from sentence(self.engine, self.trajectory.reflecting(f"The fix: {facts}."), 0, rng)
 
+    @property
+    def failure(self) -> str:
+        """What fails here, in words for the model. Each round shows another failure, the shortest first."""
+        texts = evidence.failures_at(self.survey, self.focus)
+        return texts[self.rounds % len(texts)]
+
     def reflect(self, rng: Random) -> Iterator[str]:
         """Show the model a failure, and yield its guess at the cause as it grows."""
-        engine, trajectory, unit = self.engine, self.trajectory, self.focus.unit
-        self._read()
-        failing = self.survey.failing
-        near = [result for result in failing if result.reaches(self.focus.source.path, range(unit.start, unit.stop))]
-        texts = sorted(dict.fromkeys(evidence.failure_text(self.survey, r) for r in (near or failing)[:12]), key=len)
-        facts = texts[self.rounds % len(texts)]
+        engine, trajectory, facts = self.engine, self.trajectory, self.failure
+        self.read()
         if not self._strategy.reflects:
             self._reflected = trajectory.reflecting(facts, "")
             return
@@ -160,17 +148,15 @@ class Lead:
     def unseen(self, parent: Candidate, versions: Iterable[list[str]]) -> Iterator[Candidate]:
         """Those of a candidate's neighbours that are new and worth a test."""
         guesses = (Guess(parent.cost, tuple(lines), parent.origin) for lines in versions)
-        return filter(None, map(self._vetted, guesses if parent.in_view else ()))
+        return filter(None, map(self.vetted, guesses if parent.in_view else ()))
 
     def follow_up(self, helpful: Candidate) -> None:
         """A candidate helped but was not enough: try the same substitution elsewhere next."""
         for lines in neighbours.repeated(self.focus, helpful.lines) if helpful.in_view else ():
             heapq.heappush(self._pending, Guess(helpful.cost - 1, tuple(lines), helpful.origin))
 
-    def _vetted(self, guess: Guess) -> Candidate | None:
-        edits = self.focus.edits(guess.lines)
-        good = edits and self.vetter.is_new(edits) and self.vetter.acceptable(edits)
-        return Candidate(self.focus, edits, guess.origin, guess.cost) if good else None
+    def vetted(self, guess: Guess) -> Candidate | None:
+        return Candidate.vetted(self.focus, self.vetter, guess)
 
     def _forked(self) -> Iterator[Candidate | None]:
         """Decodes and tests by turns. Slow tests get only the best guesses, and never all the time."""
@@ -179,7 +165,7 @@ class Lead:
             start, best = time.monotonic(), self._pending[0].cost if self._pending else float("inf")
             allowed = spent["testing"] < (3 if best <= self.forks.cheapest else 0.6) * spent["decoding"]
             if self.forks.cheapest == float("inf") or (allowed and best <= self.forks.cheapest + TESTED_AHEAD):
-                yield self._vetted(heapq.heappop(self._pending))
+                yield self.vetted(heapq.heappop(self._pending))
                 spent["testing"] += time.monotonic() - start
             else:
                 for guess in self.forks.advance():
@@ -200,7 +186,7 @@ class Lead:
             if not (begun := departure(reading, trajectory.code, start, temperature, rng)):
                 return
             for lines in rewrite(engine, prompt, begun, trajectory.code, temperature, rng):
-                yield self._vetted(Guess(0, tuple(lines), "rewrite")) if lines else None
+                yield self.vetted(Guess(0, tuple(lines), "rewrite")) if lines else None
                 if time.monotonic() > self._until + OVERRUN * self.rounds:
                     return
             if time.monotonic() > self._until:

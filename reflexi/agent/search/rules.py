@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Iterator
 from importlib import import_module
 
+from reflexi.agent.checks.static import undefined_names
 from reflexi.agent.checks.survey import Survey
 from reflexi.agent.code.focus import Focus
 from reflexi.agent.code.lines import indent, statement_end
@@ -39,6 +40,10 @@ def _import_lines(survey: Survey, source: Source, name: str) -> Iterator[str]:
             module = re.match(r"from \S+ |", line)
             if part := re.search(rf"(?:import|,) +((?:[\w.]+ as )?{name}(?:\.[\w.]+)?) *(?:,|#|$)", line):
                 yield f"{module[0] if module else ''}import {part[1]}"
+    yield from _standard_imports(source, name)
+
+
+def _standard_imports(source: Source, name: str) -> Iterator[str]:
     if name in sys.stdlib_module_names and any(f"{name}." in line for line in source.lines):
         yield f"import {name}"
     for common in map(import_module, COMMON_MODULES):
@@ -69,3 +74,11 @@ def missing_imports(survey: Survey, source: Source) -> Iterator[tuple[Edit, ...]
     names = re.findall(r"NameError: name '(\w+)' is not defined", survey.messages) if source.language is PYTHON else []
     for name in dict.fromkeys(names):
         yield from ((_placed(source, line),) for line in dict.fromkeys(_import_lines(survey, source, name)))
+
+
+def with_imports(source: Source) -> Source:
+    """A draft, with the imports from the standard library that it forgot."""
+    for fault in undefined_names(source):
+        if line := next(_standard_imports(source, fault.id.rpartition(" ")[2]), None):
+            source = source.edited(_placed(source, line))
+    return source

@@ -5,7 +5,7 @@ from collections import deque
 from textual.content import Content
 from textual.widgets import Static
 
-from reflexi.agent.events import Checked, Event, Reflected, Suspected, Tried
+from reflexi.agent.events import Checked, Event, Found, Reflected, Suspected, Tried
 from reflexi.cli.terminal import plain
 from reflexi.cli.tui.code import NEWLINE, listing
 
@@ -36,6 +36,8 @@ class Activity(Static):
                 name, text = next(iter(failing.items()))
                 more = f" and {len(failing) - 1} more" * (len(failing) > 1)
                 self._parts["failure"] = Content.assemble((plain(f"✗ {name}{more}\n"), "$text-error"), plain(text))
+            case Found(text):
+                self._parts["failure"] = Content.styled(plain(text), "$text-warning")
             case Suspected(path, title, shown, suspects):
                 self.border_title = Content(plain(f"{title} in {path}"))
                 nearest = sorted(shown, key=lambda number: abs(number - [*suspects, 0][0]))[:LISTED_LINES]

@@ -256,8 +256,8 @@ class ReflexiApp(Shell):
             case "model" if argument:
                 self._switch_model(argument)
             case "model":
-                labels = [f"{m.name:<19} {m.state:<16} {m.note}" for m in catalog.KNOWN]
-                self._pick("Models", labels, lambda index: self._switch_model(catalog.KNOWN[index].name))
+                labels = [f"{m.name:<19} {m.state:<16} {m.note}" for m in catalog.listed()]
+                self._pick("Models", labels, lambda index: self._switch_model(catalog.listed()[index].name))
             case "clear":
                 self.action_cancel()
                 self._settle()

@@ -13,9 +13,10 @@ from reflexi.agent.events import Event, Working
 from reflexi.agent.loop import Repair
 from reflexi.agent.model.loader import Loader
 from reflexi.agent.proposal import retest
+from reflexi.agent.review.inspection import reviewed
 from reflexi.agent.scope import Scope
-from reflexi.agent.search.lead import strategy_named
 from reflexi.agent.settings import Settings
+from reflexi.agent.strategy import strategy_named
 from reflexi.agent.workspace import Workspace
 
 
@@ -58,7 +59,7 @@ class Session:
     def repair(self, request: Request, loader: Loader) -> Iterator[Event]:
         bench, chosen = self._bench(request, request.base), self.workspace.settings
         options = chosen.seed, request.wish, sources_of(request.base), request.rejected
-        yield from Repair(bench, loader, strategy_named(chosen.strategy), *options).events()
+        yield from reviewed(Repair(bench, loader, strategy_named(chosen.strategy), *options))
 
     def retest(self, request: Request, patch: Patch) -> Iterator[Event]:
         yield Working("Testing this version")

@@ -18,6 +18,10 @@ class Channel:
     def fileno(self) -> int:
         return self._requests.fileno()
 
+    def disconnect(self) -> None:
+        """In a fork that runs unread code and has nothing to say itself."""
+        silence(self._requests.fileno(), self.replies.fileno())
+
     def receive(self) -> Message:
         line = self._requests.readline()
         if not line:

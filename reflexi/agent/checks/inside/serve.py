@@ -1,4 +1,4 @@
-"""The worker's top level: writes files, compiles them, runs commands, and opens test sessions."""
+"""The worker's top level: writes files, compiles them, runs commands and cases, and opens test sessions."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ import time
 import traceback
 from collections import deque
 
+from .cases import run_cases
 from .channel import Channel, Message
 from .session import Session
 from .swap import check_syntax
@@ -111,6 +112,8 @@ def main() -> None:
                 channel.send(**write(settings["view"], request))
             elif request["op"] == "syntax":
                 channel.send(**check_syntax(request))
+            elif request["op"] == "cases":
+                channel.send(**run_cases(channel, settings["view"], request))
             elif request["op"] == "command":
                 channel.send(**run_command(request))
         except Exception as error:

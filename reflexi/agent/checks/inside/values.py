@@ -1,7 +1,8 @@
-"""Short, safe pictures of run-time values."""
+"""Run-time values: short, safe pictures of them, and a reader's idea of when two are equal."""
 
 from __future__ import annotations
 
+import math
 import re
 import reprlib
 import types
@@ -41,3 +42,23 @@ def local_values(frame: types.FrameType) -> dict[str, str]:
     dull = (types.ModuleType, types.FunctionType, types.BuiltinFunctionType, type)
     items = [(name, value) for name, value in frame.f_locals.items() if name.isidentifier() and name[:2] != "__"]
     return {name: shown(value) for name, value in items[:40] if not issubclass(type(value), dull)}
+
+
+def alike(got: Any, expected: Any) -> bool:
+    """A list may stand for a tuple, and a float of two or more places may have been rounded."""
+    if isinstance(expected, (list, tuple)) and isinstance(got, (list, tuple)):
+        return len(got) == len(expected) and all(map(alike, got, expected))
+    if isinstance(expected, dict) and isinstance(got, dict):
+        return got.keys() == expected.keys() and all(alike(got[key], expected[key]) for key in got)
+    if isinstance(expected, float) and isinstance(got, (int, float)):
+        places = len(repr(expected).partition(".")[2])
+        return math.isclose(got, expected, abs_tol=1e-9) or (places > 1 and abs(got - expected) < 10**-places)
+    return bool(got == expected)
+
+
+class about:  # In lower case, since the model reads it in a test: `assert f(1) == about(0.33)`.
+    def __init__(self, expected: Any) -> None:
+        self._expected = expected
+
+    def __eq__(self, got: object) -> bool:
+        return alike(got, self._expected)

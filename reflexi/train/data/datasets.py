@@ -1,16 +1,15 @@
-"""Reads tasks from reflexi's own task files, and from public datasets in their publishers' columns."""
+"""Reads repair tasks from reflexi's own task files, and from public datasets in their publishers' columns."""
 
 import ast
 import re
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 from reflexi.agent.errors import UserError
-from reflexi.train.tasks import VERSION, Task, checked, rows
-
-Row = dict[str, Any]
-HUB = {"humanevalfix": ("bigcode/humanevalpack", "python"), "humanevalfix-js": ("bigcode/humanevalpack", "js")}
+from reflexi.train.data import sources
+from reflexi.train.data.sources import Row
+from reflexi.train.data.tasks import VERSION, Task, checked, rows
 
 HIDDEN_CASES = """\
 import math
@@ -30,7 +29,7 @@ def test_hidden_cases():
 """
 
 
-def _python_check(row: Row, buggy: str, fixed: str | None) -> Task:
+def python_check(row: Row, buggy: str, fixed: str | None) -> Task:
     """The task's `check` stays in one piece, as one pytest test."""
     name, lines = row["entry_point"], row["test"].split("\n")
     calls = [node for node in ast.parse(row["test"]).body if re.match(r"check\(", lines[node.lineno - 1])]
@@ -82,33 +81,14 @@ def _task(row: Row, folder: Path) -> Task:
     if "question" in row and "code" in row:
         return _refactory(row, folder)
     if "buggy" in row:
-        return _python_check(row, row["buggy"], row.get("fixed"))
+        return python_check(row, row["buggy"], row.get("fixed"))
     language = row["task_id"].partition("/")[0]
     if language == "JavaScript":
         return _javascript_check(row)
     if language != "Python":
         raise UserError(f"HumanEvalPack's {language} tasks are not supported, only Python and JavaScript.")
-    return _python_check(row, row["prompt"] + row["buggy_solution"], row["prompt"] + row["canonical_solution"])
-
-
-def _from_hub(repo: str, subset: str) -> list[Row]:
-    try:
-        import datasets
-    except ImportError as error:
-        raise UserError("Datasets by name need the datasets library: pip install datasets.") from error
-    try:
-        return list(datasets.load_dataset(repo, subset, split="test"))
-    except Exception as error:  # It passes on whatever its HTTP and file libraries raise.
-        raise UserError(f"Could not load {repo} from the hub ({str(error).strip()[:200]}).") from error
+    return python_check(row, row["prompt"] + row["buggy_solution"], row["prompt"] + row["canonical_solution"])
 
 
 def load(source: str) -> list[Task]:
-    path, tasks = Path(source), []
-    if not path.is_file() and source not in HUB:
-        raise UserError(f"{source} is neither a task file nor one of {', '.join(HUB)}.")
-    for number, row in rows(path) if path.is_file() else enumerate(_from_hub(*HUB[source]), 1):
-        try:
-            tasks.append(_task(row, path.resolve().parent))
-        except (KeyError, TypeError, ValueError, SyntaxError, AttributeError, StopIteration) as error:
-            raise UserError(f"Row {number} of {source} is not a task that reflexi knows ({error!r}).") from error
-    return checked(tasks)
+    return checked(sources.read(source, partial(_task, folder=Path(source).resolve().parent)))

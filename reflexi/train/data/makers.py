@@ -15,14 +15,16 @@ from reflexi.agent import git
 from reflexi.agent.checks.bench import Change
 from reflexi.agent.checks.judge import Judge
 from reflexi.agent.checks.static import undefined_names
+from reflexi.agent.code.functions import definition
 from reflexi.agent.code.lines import LEXEME, split_comment
 from reflexi.agent.code.source import Edit, Originals, Source
-from reflexi.agent.code.syntax import PYTHON, Unit, standalone
+from reflexi.agent.code.syntax import Unit
 from reflexi.agent.errors import UserError
 from reflexi.agent.project import TEST_FILE
+from reflexi.agent.store import Store
+from reflexi.train.data.injection import bugs
+from reflexi.train.data.tasks import Task
 from reflexi.train.evaluate import bench_for
-from reflexi.train.injection import bugs
-from reflexi.train.tasks import Task
 
 LIMIT = 600  # Sets how long a suite, and one test in it, may take.
 TRIES_A_FUNCTION = 3
@@ -93,19 +95,13 @@ def injected(folder: Path, python: str, count: int, seed: int) -> Iterator[Task]
 
 
 def _parameters(source: Source, unit: Unit) -> list[str]:
-    text = standalone(PYTHON, source.lines, unit, source.lines[unit.start : unit.stop])
-    function = next(
-        n for n in ast.walk(ast.parse("\n".join(text))) if isinstance(n, ast.FunctionDef | ast.AsyncFunctionDef)
-    )
-    return [node.arg for node in ast.walk(function.args) if isinstance(node, ast.arg)]
+    function = definition(source, unit)
+    return [node.arg for node in ast.walk(function.args) if isinstance(node, ast.arg)] if function else []
 
 
 def is_fix(fixed: Source, buggy: Source, names: tuple[str, ...]) -> bool:
     """New parameters mean a feature, and a name that has since gone means a bug that nobody had."""
-    try:
-        old, new = ([_parameters(s, unit) for unit in s.units if unit.names == names] for s in (buggy, fixed))
-    except SyntaxError:
-        return False
+    old, new = ([_parameters(s, unit) for unit in s.units if unit.names == names] for s in (buggy, fixed))
     return old == new and len(undefined_names(buggy)) <= len(undefined_names(fixed))
 
 
@@ -155,3 +151,13 @@ def from_history(repository: Path, python: str, count: int, exports: Path) -> It
         yield from tasks
         if not (count := count - len(tasks)):
             return
+
+
+def from_accepted(root: Path, python: str) -> Iterator[Task]:
+    """From the patches that the user applied in this work tree, as far as today's tests still show their bugs."""
+    if not (runs := [run for run in Store(root.resolve()).runs() if run.applied]):
+        return
+    with closing(Reference(root, python)) as reference:
+        for run in runs:
+            earlier = Originals(root, {path: change.before for path, change in run.patch.items()})
+            yield from _put_back(reference, earlier, f"{root.resolve().name}-{run.name.removesuffix('.json')}")

@@ -1,0 +1,51 @@
+"""Counts suggestions for code that is taken to be right: python benchmarks/right_code.py FOLDER PYTHON
+
+FOLDER is a released package. Its tests are removed, so that none can veto a suggestion. Forty of its functions, drawn
+with a fixed seed and documented top-level ones first, are each inspected as if they had just been changed.
+"""
+
+import shutil
+import sys
+from contextlib import closing
+from random import Random
+
+from workbench import repository
+
+from reflexi.agent.code.patch import diff
+from reflexi.agent.events import Outcome
+from reflexi.agent.loop import Repair
+from reflexi.agent.project import TEST_FILE
+from reflexi.agent.review.inspection import Inspection
+from reflexi.agent.settings import Settings
+from reflexi.agent.strategy import strategy_named
+from reflexi.cli import models
+from reflexi.train.evaluate import bench_for
+
+FUNCTIONS = 40
+
+
+def main() -> None:
+    (folder, python), loader, suggested = sys.argv[1:], models.ready(Settings()), 0
+    with repository({}, folder) as root:
+        shutil.rmtree(root / ".git")
+        for path in [path for path in root.rglob("*.py") if TEST_FILE.search(path.relative_to(root).as_posix())]:
+            path.unlink()
+        with closing(bench_for(root, None, "true", python, 60)) as bench:
+            survey = bench.survey({})
+            sources = filter(None, (survey.source(path) for path in bench.scope.sources if path.endswith(".py")))
+            functions = [(source, unit) for source in sources for unit in source.units if unit.names]
+            Random(0).shuffle(functions)
+            functions.sort(key=lambda pair: (not pair[1].doc, len(pair[1].names)))
+            for source, unit in functions[:FUNCTIONS]:
+                bench.clock.restart()
+                inspection = Inspection(Repair(bench, loader, strategy_named("auto")), survey, Outcome("clean"))
+                *_, outcome = inspection.events([(source, unit)])
+                assert isinstance(outcome, Outcome)
+                suggested += bool(outcome.patch)
+                print(f"{outcome.status}, {outcome.seconds:.1f} s: {unit.title}. {' '.join(outcome.notes)}", flush=True)
+                print(diff(outcome.patch).decode(), end="")
+    print(f"{suggested} suggestions for {len(functions[:FUNCTIONS])} functions, target at most 2 of 40")
+
+
+if __name__ == "__main__":
+    main()

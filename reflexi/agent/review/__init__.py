@@ -1,0 +1,1 @@
+"""Looks for a bug that no check of the user's shows: evidence first, then the model's opinion."""

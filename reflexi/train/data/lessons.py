@@ -1,0 +1,109 @@
+"""A checked task in the words that the agent would give the model."""
+
+import ast
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import asdict, dataclass, replace
+from random import Random
+from typing import Any
+
+from reflexi.agent import evidence
+from reflexi.agent.checks.bench import Change
+from reflexi.agent.checks.cases import SCRATCH_FILE, Case
+from reflexi.agent.checks.judge import Judge
+from reflexi.agent.code.focus import Focus
+from reflexi.agent.code.functions import tree
+from reflexi.agent.code.patch import edits_between
+from reflexi.agent.code.source import Edit, Source
+from reflexi.agent.compose import writing_task
+from reflexi.agent.errors import UserError
+from reflexi.agent.model.trajectory import Vocabulary
+from reflexi.train.data.exercises import Exercise
+from reflexi.train.data.injection import bugs
+from reflexi.train.data.tasks import Task
+from reflexi.train.evaluate import bench_for, workspace
+
+LIMIT = 30  # Sets how long a test may hang.
+
+
+@dataclass(frozen=True)
+class Lesson:
+    id: str
+    task: str
+    right: str
+    """The reference, or "" where there is none."""
+    exercise: Exercise | None = None
+    repair: Task | None = None
+    wrong: str = ""
+    failure: str = ""
+    cause: str = ""
+    line: int = 0
+    """Where the model's view of a repair is centred."""
+
+    @classmethod
+    def from_json(cls, row: dict[str, Any]) -> "Lesson":
+        if exercise := row["exercise"]:
+            cases: Any = {key: tuple(Case(*case) for case in exercise[key]) for key in ("tests", "examples")}
+            exercise = Exercise(**exercise | cases)
+        return replace(cls(**row), exercise=exercise, repair=Task(**row["repair"]) if row["repair"] else None)
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def writing(exercise: Exercise) -> Lesson:
+    return Lesson(exercise.id, writing_task("python", exercise.task), exercise.reference or "", exercise)
+
+
+def focus_on(vocabulary: Vocabulary, source: Source, line: int) -> Focus | None:
+    unit = source.unit_at(line)
+    return Focus.around(source, unit, line, lambda text: len(vocabulary.tokenize(text))) if unit else None
+
+
+def _cause(source: Source, edit: Edit) -> str:
+    was, now = (
+        " ".join(line.strip() for line in side)[:120] for side in (source.lines[edit.start : edit.stop], edit.lines)
+    )
+    return (
+        f"`{was}` should be `{now}`." if was and now else f"`{was}` is not needed." if was else f"`{now}` is missing."
+    )
+
+
+def repairing(task: Task, vocabulary: Vocabulary, python: str) -> Lesson | None:
+    """None unless the bug fails a test, and the reference mends it within what the model would be shown."""
+    with workspace(task) as root, closing(bench_for(root, task.path, task.test, python, LIMIT)) as bench:
+        source = bench.scope.originals[task.path]
+        edits = edits_between(source, Source.decode(task.path, (task.reference or source.text).encode()))
+        line = max(0, edits[0].start - (edits[0].start == edits[0].stop)) if edits else 0
+        if not (edits and (focus := focus_on(vocabulary, source, line))):
+            return None
+        try:
+            survey, shown = bench.survey({}), focus.edits(focus.shown_after(edits).split("\n"))
+        except UserError:
+            return None
+        if not (
+            survey.failing
+            and shown
+            and Judge(bench).trial(survey, Change.of(source, focus.unit, shown)).kind == "passes"
+        ):
+            return None
+        facts = focus.text, evidence.failures_at(survey, focus)[0], _cause(source, shown[0])
+    return Lesson(task.id, evidence.task_text(focus, None), focus.shown_after(shown), None, task, *facts, line)
+
+
+def injected(exercise: Exercise, count: int, rng: Random) -> Iterator[Task]:
+    """Repair tasks from a writing task that is tested by asserts. Its statement becomes the docstring."""
+    asserts = [case.setup or f"assert {case.code} == {case.expected}" for case in exercise.tests if case.stdin is None]
+    module, text = tree(exercise.reference or ""), "\n".join(asserts)
+    functions = [n for n in (module.body if module else ()) if isinstance(n, ast.FunctionDef) and f"{n.name}(" in text]
+    if not (module and functions) or "_reflexi" in text:
+        return
+    functions[-1].body.insert(0, ast.Expr(ast.Constant(exercise.task.partition("\n")[0])))
+    source = Source.decode(SCRATCH_FILE, f"{ast.unparse(module)}\n".encode())
+    test = "from solution import *\n\n\ndef test_it():\n" + "".join(f"    {line}\n" for line in text.splitlines())
+    possible = [bug for unit in source.units if unit.title == functions[-1].name for bug in bugs(source, unit)]
+    kinds = sorted({bug.kind for bug in possible})
+    for kind in rng.sample(kinds, min(count, len(kinds))):
+        buggy = source.edited(rng.choice([bug.edit for bug in possible if bug.kind == kind]))
+        files = {SCRATCH_FILE: buggy.text, "test_solution.py": test}
+        yield Task(f"{exercise.id}#{kind}", SCRATCH_FILE, files, reference=source.text, group=kind)

@@ -1,0 +1,65 @@
+"""Runs the real writer on an exercise, and grades each of its drafts and verdicts."""
+
+import math
+from functools import cache
+from random import Random
+
+from reflexi.agent.checks import cases
+from reflexi.agent.checks.cases import SCRATCH_FILE
+from reflexi.agent.checks.exposure import Allowances
+from reflexi.agent.checks.sandbox import Sandbox
+from reflexi.agent.clock import Clock
+from reflexi.agent.code.patch import FileChange, diff
+from reflexi.agent.code.source import Source
+from reflexi.agent.compose import Composer, TooLong, file_desk
+from reflexi.agent.methods.desk import Desk
+from reflexi.agent.methods.placing import stub_desk
+from reflexi.agent.model.loader import Loader
+from reflexi.agent.strategy import strategy_named
+from reflexi.train.data.exercises import Exercise
+from reflexi.train.evaluate import Attempt
+
+SECONDS_A_TEST = 6.0
+
+
+def solves(sandbox: Sandbox, exercise: Exercise, program: str) -> bool:
+    """The first test goes alone, since most wrong answers fail it."""
+    groups = exercise.tests[:1], exercise.tests[1:]
+    return all(all(map(cases.holds, g, cases.run(sandbox, SCRATCH_FILE, program, g, SECONDS_A_TEST))) for g in groups)
+
+
+def _desk(exercise: Exercise, sandbox: Sandbox, loader: Loader, rng: Random) -> Desk:
+    if not exercise.stub:
+        return file_desk(sandbox, loader, SCRATCH_FILE, exercise.task, rng, list(exercise.examples))
+    source = Source.decode(SCRATCH_FILE, f"{exercise.task.rstrip()}\n".encode())
+    unit = next(unit for unit in reversed(source.units) if unit.title == exercise.stub)
+    return stub_desk(sandbox, loader, source, unit, rng)
+
+
+def attempt(exercise: Exercise, loader: Loader, strategy: str, limit: float, seed: int, python: str) -> Attempt:
+    clock, before = Clock(limit), loader.tokens
+    with cases.scratch(python, Allowances(), clock) as sandbox:
+        desk = _desk(exercise, sandbox, loader, Random(seed))
+        composer = Composer(desk, strategy_named(strategy), seed)
+        try:
+            list(composer.events())
+        except TooLong:
+            return Attempt(exercise.id, strategy, "error", False, 0, 0, 0, "", None, "")
+        effort = round(clock.elapsed, 2), loader.tokens - before, len(composer.drafts)
+        clock.limit = math.inf
+
+        @cache
+        def right(code: str) -> bool:
+            return bool((source := desk.placed(code)) and solves(sandbox, exercise, source.text))
+
+        if not composer.source:
+            return Attempt(exercise.id, strategy, "not_fixed", False, *effort, "", None, "", first_correct=False)
+        status, correct = (
+            "partial" if composer.failures else "suggested",
+            solves(sandbox, exercise, composer.source.text),
+        )
+        patch = diff({SCRATCH_FILE: FileChange(b"", composer.source.data)}).decode()
+        verdicts = [[verdict.correct, right(verdict.code)] for verdict in composer.verdicts]
+        rounds = max(composer.drafts[-1].rounds, len(verdicts))
+        first = right(composer.drafts[0].code)
+    return Attempt(exercise.id, strategy, status, correct, *effort, "draft", None, patch, "", first, verdicts, rounds)

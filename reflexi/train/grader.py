@@ -1,0 +1,66 @@
+"""Says whether code solves a lesson, by the agent's own sandboxed runner: in parallel, and once for each code."""
+
+import math
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+from reflexi.agent.checks import cases
+from reflexi.agent.checks.bench import Change
+from reflexi.agent.checks.cases import SCRATCH_FILE, Answer, Case
+from reflexi.agent.checks.exposure import Allowances
+from reflexi.agent.checks.judge import Judge
+from reflexi.agent.clock import Clock
+from reflexi.agent.model.trajectory import Vocabulary
+from reflexi.agent.search.vetting import Vetter
+from reflexi.train.data.exercises import Exercise
+from reflexi.train.data.lessons import LIMIT, Lesson, focus_on
+from reflexi.train.data.tasks import Task
+from reflexi.train.evaluate import bench_for, workspace
+
+SECONDS_A_TEST = 2.0
+Pair = tuple[Lesson, str]
+
+
+class Grader:
+    """A sandbox that does not start raises, so it never passes for a wrong answer."""
+
+    def __init__(self, vocabulary: Vocabulary, python: str, workers: int) -> None:
+        self._vocabulary, self.python, self.workers = vocabulary, python, workers
+        self._known: dict[tuple[str, str], bool] = {}
+
+    def answers(self, exercise: Exercise, codes: Sequence[str]) -> list[list[tuple[Case, Answer]]]:
+        with cases.scratch(self.python, Allowances(), Clock(math.inf)) as sandbox:
+            runs = [cases.run(sandbox, SCRATCH_FILE, code, exercise.tests, SECONDS_A_TEST) for code in codes]
+        return [list(zip(exercise.tests, answers, strict=True)) for answers in runs]
+
+    def _mends(self, task: Task, line: int, codes: Sequence[str]) -> list[bool]:
+        """As in `fix`, an edit that only games the tests is no fix."""
+        with workspace(task) as root, closing(bench_for(root, task.path, task.test, self.python, LIMIT)) as bench:
+            survey, judge = bench.survey({}), Judge(bench)
+            focus = focus_on(self._vocabulary, bench.scope.originals[task.path], line)
+            assert focus, "the lesson was made from this view"
+            bench.clock.reserve, vetter = -math.inf, Vetter(survey, focus)
+            versions = (focus.edits(code.split("\n")) for code in codes)
+            return [
+                vetter.acceptable(edits)
+                and judge.trial(survey, Change.of(focus.source, focus.unit, edits)).kind == "passes"
+                for edits in versions
+            ]
+
+    def _grade(self, lesson: Lesson, codes: Sequence[str]) -> None:
+        if lesson.exercise:
+            verdicts = [all(cases.holds(*pair) for pair in run) for run in self.answers(lesson.exercise, codes)]
+        else:
+            assert lesson.repair
+            verdicts = self._mends(lesson.repair, lesson.line, codes)
+        self._known |= {(lesson.id, code): verdict for code, verdict in zip(codes, verdicts, strict=True)}
+
+    def passes(self, pairs: Sequence[Pair]) -> list[bool]:
+        lessons, wanted = {lesson.id: lesson for lesson, _ in pairs}, dict[str, dict[str, None]]()
+        for lesson, code in pairs:
+            if code.strip() and code != lesson.wrong and (lesson.id, code) not in self._known:
+                wanted.setdefault(lesson.id, {})[code] = None
+        with ThreadPoolExecutor(self.workers) as pool:
+            list(pool.map(self._grade, map(lessons.__getitem__, wanted), map(list, wanted.values())))
+        return [self._known.get((lesson.id, code), False) for lesson, code in pairs]

@@ -1,0 +1,1 @@
+"""The training methods. Each wires trl or transformers to the agent's prompts and runner."""
