@@ -39,12 +39,13 @@ def trained(plan: Recipe, work: Path) -> Path:
 
 def every_method(work: Path) -> None:
     sizes: dict[str, Any] = tiny_model.TINY | {"hidden_size": 256, "num_attention_heads": 4, "num_hidden_layers": 4}
-    start = Stage("warm-start", 250, 2e-3, batch=16, max_tokens=120, save_every=250)
+    start = Stage("warm-start", 250, 2e-3, batch=16, max_tokens=200, samples=2, save_every=250)
     base = str(trained(Recipe("full", str(tiny_model.make(work / "small", **sizes)), DATA, [start]), work))
-    step = Stage("reflexicoder", 5, 1e-4, batch=32, kl=0.01, max_tokens=120, teacher=base)
-    stages = [replace(step, method=name, kl=0) for name in ("reflectrl", "distill")]
-    stages = [step, *stages, replace(step, method="ctrl-hints", steps=80, batch=8, learning_rate=3e-3, save_every=80)]
-    adapter = trained(Recipe("lora", base, DATA, [*stages, replace(step, method="ctrl")], Lora()), work)
+    step = Stage("reflexicoder", 5, 1e-4, batch=32, kl=0.01, max_tokens=200, teacher=base, samples=2)
+    stages = [step, *(replace(step, method=name, kl=0, max_tokens=60) for name in ("reflectrl", "distill"))]
+    adapter = trained(Recipe("lora", base, DATA, stages, Lora()), work)
+    hints = replace(step, method="ctrl-hints", steps=150, batch=8, learning_rate=1e-3, save_every=150)
+    trained(Recipe("critic", base, replace(DATA, limit=28), [hints, replace(step, method="ctrl")]), work)
     pipeline.build(base, work / "small.gguf", "Q8_0", lambda _: None, adapter=str(adapter), check=False)
     print(f"exported: llama.cpp reads it, with {Engine(work / 'small.gguf').vocabulary} tokens", flush=True)
 

@@ -19,6 +19,7 @@ from reflexi.agent.code.lines import LEXEME, shared_ends
 from reflexi.agent.methods.ctrl import leaning
 from reflexi.agent.model.loader import Loader
 from reflexi.agent.model.trajectory import FENCE, Trajectory
+from reflexi.agent.proposal import UNLIKELY
 from reflexi.agent.search import neighbours
 from reflexi.agent.search.lead import Candidate, Lead
 
@@ -55,7 +56,7 @@ class Finalist:
         """
         rewritten = self.candidate.origin == "rewrite" and size(self.candidate) > 30
         doubtful = self.stranded > 1 or self.naturalness < (-1 if read else 3) or rewritten
-        return doubtful + (self.naturalness < -4) + 3 * (self.naturalness < -10)
+        return doubtful + (self.naturalness < UNLIKELY) + 3 * (self.naturalness < -10)
 
 
 def size(candidate: Candidate) -> int:

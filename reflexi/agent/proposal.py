@@ -15,6 +15,8 @@ from reflexi.agent.code.source import Source
 from reflexi.agent.events import Outcome
 from reflexi.agent.search.lead import Candidate
 
+UNLIKELY = -4.0
+
 
 @dataclass(frozen=True)
 class Proposal:
@@ -103,6 +105,8 @@ def conclude(
         outcome.notes.append(f"What would help: {advice}, or a larger --time-limit or --model.")
     else:
         _describe(outcome, first, best)
+        if outcome.naturalness < UNLIKELY:
+            outcome.notes.append("The model finds this less likely than the old code: it may only satisfy the tests.")
         if best.results is None:
             outcome.notes.append(f"{stop} before this patch was confirmed in a fresh process: test it yourself.")
     ran = len(((best and best.results) or first.results).keys() & set(first.collected.tests))

@@ -1,6 +1,7 @@
 """What a finished run leaves for people to read: its curves and its model card."""
 
 from collections.abc import Mapping, Sequence
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -46,10 +47,8 @@ def write(
     for number, (stage, result) in enumerate(zip(recipe.stages, results, strict=True), 1):
         name, before, after = f"{number}-{stage.method}", result["before"], result["after"]
         _draw(folder / name / "curves.png", result["log"])
-        minutes = sum(entry.get("seconds", 0) for entry in result["log"]) / 60
-        effort = (
-            f"{stage.steps} steps of {stage.batch * stage.accumulate} sequences a process, in {minutes:.1f} minutes"
-        )
+        spent = timedelta(seconds=round(sum(entry.get("seconds", 0) for entry in result["log"])))
+        effort = f"{stage.steps} steps of {stage.batch * stage.accumulate} sequences a process, in {spent}"
         lines += [
             "",
             f"## {number}. {stage.method}",
@@ -60,7 +59,7 @@ def write(
         figures = {
             key: [f"{side[key]:.3f}" if key in side else "" for side in (before, after)] for key in before | after
         }
-        lines += [f"| held out, {stage.samples} samples a task | before | after |", "|---|---|---|"] * bool(figures)
+        lines += [f"| held out (samples a task: {stage.samples}) | before | after |", "|---|---|---|"] * bool(figures)
         lines += [
             *(f"| {key} | {' | '.join(cells)} |" for key, cells in figures.items()),
             "",

@@ -6,6 +6,7 @@ import os
 import shutil
 import sys
 import time
+import warnings
 from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
@@ -94,6 +95,7 @@ def train(recipe: Recipe, folder: Path, report: Report) -> Path:
     """Returns the folder of the final weights or adapter."""
     transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
     transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+    warnings.filterwarnings("ignore", "`gradient_checkpointing` is deprecated")  # Earlier releases lack its new name.
     state = PartialState(cpu=not torch.cuda.is_available())
     report = report if state.is_main_process else lambda _: None
     folder.mkdir(parents=True, exist_ok=True)

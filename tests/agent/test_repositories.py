@@ -255,6 +255,16 @@ def test_a_huge_ignored_folder_is_seen_but_not_copied(repo, bench_for):
     assert_judged_rightly(bench_for("calc.py"))
 
 
+def test_fifty_thousand_files_are_seen_but_not_copied(repo, bench_for):
+    repo.commit({**CALC, "conftest.py": "import os\nassert len(os.listdir('data')) == 50_000\n", "data/0": ""})
+    repo.write({"pytest.ini": "[pytest]\ntestpaths = test_calc.py\n"})
+    for number in range(1, 50_000):
+        os.link("data/0", f"data/{number}")
+    bench = bench_for("calc.py")
+    assert_judged_rightly(bench)
+    assert (bench.sandbox.view == repo.root) == (bench.sandbox.hello["kind"] == "namespaces")
+
+
 def test_nothing_is_added_to_the_projects_import_path(repo, bench_for):
     own = sysconfig.get_path("purelib")
     check = f"import sys\nassert not [p for p in sys.path if 'checks/inside' in p or p == {own!r}]\n"

@@ -8,7 +8,7 @@ from reflexi.agent.checks.judge import Judge
 from reflexi.agent.choose import choose
 from reflexi.agent.code.focus import Focus
 from reflexi.agent.code.source import Edit, Source
-from reflexi.agent.search import neighbours
+from reflexi.agent.search import neighbours, slips
 from reflexi.agent.search.agenda import Agenda
 from reflexi.agent.search.lead import Candidate
 from reflexi.agent.search.rewrites import rewrite
@@ -127,3 +127,28 @@ class Scripted:
 def test_only_a_whole_rewrite_counts(reply, expected):
     lines = rewrite(Scripted(reply), [1], [], list(b"def f():\n    return 1\n```"), 0, Random(0))
     assert list(filter(None, lines)) == expected
+
+
+@pytest.mark.parametrize(
+    ("slip", "meant", "message"),
+    [
+        ("return a < b", "return a <= b", ""),
+        ("return g(a, b)", "return g(b, a)", ""),
+        ("return b[len(b)]", "return b[len(b) - 1]", ""),
+        ("return f'{a}'", "return f'{abs(a)}'", ""),
+        ("return a in ('x', 'y', 'z')", "return a in ('y', 'z')", ""),
+        ("return a + a", "return a + b", ""),
+        ("return 1 if a else 2", "return 1 if a is not None else 2", ""),
+        ("return a.lenght", "return a.length", "'C' object has no attribute 'lenght'. Did you mean length?"),
+        ("for x in a:\n        b += x\n        return b", "for x in a:\n        b += x\n    return b", ""),
+        ("if a:\n        g()\n    elif b:\n        h()", "if b:\n        h()\n    elif a:\n        g()", ""),
+    ],
+)
+def test_a_common_slip_is_undone_without_the_model(slip, meant, message):
+    source = Source.decode("m.py", f"def f(a, b):\n    {slip}\n".encode())
+    focus = Focus.around(source, source.units[0], 1, lambda text: 1)
+    assert f"def f(a, b):\n    {meant}" in ["\n".join(g.lines) for g in slips.undone(focus, lambda row: 1, message)]
+
+
+def test_a_function_may_not_be_shadowed(lead):
+    assert not lead.vetter.acceptable((Edit(3, 3, ("def add(a, b):", "    return a + b")),))

@@ -6,6 +6,7 @@ import pty
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
@@ -120,3 +121,14 @@ def test_version_and_completion(reflexi):
     assert reflexi("--version").stdout.startswith(b"reflexi 0.")
     asking = {"_REFLEXI_COMPLETE": "complete_bash", "COMP_WORDS": "reflexi qu", "COMP_CWORD": "1"}
     assert reflexi(env=os.environ | asking).stdout.split() == [b"quantize"]
+
+
+def test_two_runs_at_once_leave_one_patch_that_can_be_undone(repo, reflexi):
+    repo.commit(CALC)
+    with ThreadPoolExecutor() as pool:
+        runs = list(pool.map(lambda _: reflexi("fix", "calc.py", "--apply"), range(2)))
+    assert 0 in [run.returncode for run in runs]
+    assert not any(b"Traceback" in run.stderr for run in runs)
+    assert repo.read("calc.py") == FIXED.encode()
+    assert reflexi("undo").returncode == 0
+    assert repo.git("status", "--porcelain") == b""

@@ -4,7 +4,9 @@ import sys
 
 import pytest
 
-from reflexi.train.data import datasets
+from reflexi.agent.code.source import Source
+from reflexi.agent.store import Store
+from reflexi.train.data import datasets, makers
 from reflexi.train.evaluate import workspace
 from tests.samples import BUGGY, FIXED, TEST
 
@@ -41,3 +43,18 @@ def test_real_bugs_put_back_one_function(repo, reflexi, tmp_path, maker):
     assert done.returncode == 0, done.stderr
     task = only_task(tmp_path / "tasks.jsonl")
     assert (task.files, task.group) == ({"calc.py": BUGGY + UNTESTED.format(2)}, "1 lines")
+
+
+def test_an_accepted_patch_becomes_a_task(repo, fix):
+    repo.commit({"calc.py": BUGGY, "test_calc.py": TEST})
+    store = Store(repo.root)
+    store.apply(store.save(fix("calc.py")))
+    (task,) = makers.from_accepted(repo.root, sys.executable)
+    assert (task.files, task.reference) == ({"calc.py": BUGGY}, FIXED)
+
+
+@pytest.mark.parametrize("earlier", [BUGGY.replace("a, b", "a, c"), BUGGY.replace("a - b", "gone(a, b)")])
+def test_a_new_parameter_or_a_vanished_helper_is_no_bug(earlier):
+    fixed, buggy, other = (Source.decode("calc.py", text.encode()) for text in (FIXED, BUGGY, earlier))
+    assert makers.is_fix(fixed, buggy, ("add",))
+    assert not makers.is_fix(fixed, other, ("add",))

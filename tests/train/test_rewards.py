@@ -25,7 +25,7 @@ def test_making_an_answer_wrong_never_raises_the_default(cycles):
 
 def test_the_default_pays_for_a_true_status_and_not_for_regaining():
     assert rewards.default([0, 1], [BUG]).total > rewards.default([0, 1], [NO_BUG]).total
-    assert rewards.default([1, 0, 1], [BUG] * 2).quality == 1 + 0.5 * (-1 + 0) / 2
+    assert rewards.default([1, 0, 1], [BUG] * 2).quality == pytest.approx(1 + 0.5 * (-1 + 0) / 2)
 
 
 def test_the_schedule_falls_and_its_control_has_the_same_mean():

@@ -30,9 +30,9 @@ from tests.samples import BUGGY, CALC, FIXED
 from tests.train.test_evaluation import task_file
 
 DATA = Data(["starter"], limit=6, bugs=0, held_out=1)
-STEP = Stage("reflexicoder", 2, 1e-3, max_tokens=100, temperature=0.6, samples=1)
+STEP = Stage("reflexicoder", 2, 1e-3, max_tokens=170, temperature=0.8, samples=1)
 RECIPE = 'name = "tiny"\nbase = "{}"\nquantize = "Q8_0"\n[lora]\n[data]\nsources = ["starter"]\nlimit = 3\nbugs = 0\n'
-RECIPE += '[[stage]]\nmethod = "{}"\nsteps = {}\nlearning-rate = 1e-4\nbatch = 2\ngroup = 2\nmax-tokens = 100\n'
+RECIPE += '[[stage]]\nmethod = "{}"\nsteps = {}\nlearning-rate = 1e-4\nbatch = 2\ngroup = 2\nmax-tokens = 170\n'
 
 
 def train(recipe, folder):
@@ -92,19 +92,27 @@ def test_tasks_are_checked_and_kept_apart_from_benchmarks(tmp_path, checkpoint):
     assert corpus.Corpus.from_json(json.loads(json.dumps(found.to_json()))) == found
 
 
-def test_reflexicoder_and_ctrl_learn_and_the_critic_is_worn_as_an_adapter(base, tmp_path):
-    hints = replace(STEP, method="ctrl-hints", steps=50, learning_rate=1e-2, batch=4, save_every=99)
-    stages = [
-        replace(STEP, kl=0.01, tasks="writing"),
-        hints,
-        replace(STEP, method="ctrl", kl=0.001, batch=16, temperature=1),
-    ]
-    logs = train(Recipe("critic", str(base), replace(DATA, bugs=1, limit=4), stages, Lora()), tmp_path)
-    assert all(any(entry["grad_norm"] > 0 for entry in log) for log in logs)
-    assert {"term: quality", "first passes", "last passes", "cycles"} <= logs[0][0].keys()
+def test_reflexicoder_learns_and_logs_its_terms(base, tmp_path):
+    (log,) = train(
+        Recipe("r", str(base), replace(DATA, bugs=1, limit=3), [replace(STEP, kl=0.01, batch=24)], Lora()), tmp_path
+    )
+    assert any(entry["grad_norm"] > 0 for entry in log)
+    assert {"term: quality", "first passes", "last passes", "cycles"} <= log[0].keys()
+    assert (tmp_path / "1-reflexicoder" / "curves.png").stat().st_size
+
+
+def test_a_critic_learns_and_is_worn_as_an_adapter(base, tmp_path):
+    data = replace(DATA, bugs=1, limit=4)
+    hints = replace(STEP, method="ctrl-hints", steps=70, learning_rate=6e-3, batch=3, max_tokens=130, save_every=99)
+    train(Recipe("hinted", str(base), data, [hints]), tmp_path / "hinted")
+    stage = replace(
+        hints, method="ctrl", steps=2, learning_rate=2e-2, batch=24, kl=0.001, temperature=1.6, teacher=str(base)
+    )
+    base = tmp_path / "hinted" / "1-ctrl-hints" / "final"
+    (log,) = train(Recipe("critic", str(base), data, [stage], Lora()), tmp_path)
+    assert any(entry["grad_norm"] > 0 for entry in log)
     assert "verdict F1" in (tmp_path / "README.md").read_text()
-    assert (tmp_path / "3-ctrl" / "curves.png").stat().st_size
-    adapter = tmp_path / "3-ctrl" / "final"
+    adapter = tmp_path / "1-ctrl" / "final"
     convert_adapter(base, adapter, tmp_path / "adapter.gguf")
     for name, merged in ("bare", None), ("merged", str(adapter)):
         pipeline.build(str(base), tmp_path / f"{name}.gguf", "F16", print, adapter=merged, check=False)
@@ -177,7 +185,9 @@ def test_a_killed_run_resumes_and_its_export_runs_in_fix(base, tmp_path, reflexi
 
 
 def test_two_processes_train_together(base, tmp_path):
-    (tmp_path / "r.toml").write_text(RECIPE.format(base, "reflexicoder", 2).replace("group = 2", "group = 4"))
+    (tmp_path / "r.toml").write_text(
+        RECIPE.format(base, "reflexicoder", 2).replace("batch = 2\ngroup = 2", "batch = 8\ngroup = 16")
+    )
     launch = ["accelerate.commands.launch", "--multi_gpu", "--num_processes", "2", "--main_process_port", "0", "-m"]
     command = [sys.executable, "-m", *launch, "reflexi", "train", tmp_path / "r.toml", "-o", tmp_path / "run"]
     done = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""})

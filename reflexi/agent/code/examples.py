@@ -84,9 +84,7 @@ def _calls(text: str, name: str | None) -> Iterator[Case]:
 def _doctests(text: str) -> Iterator[Case]:
     """Those that show a plain value. Statements before one are its set-up."""
     try:
-        examples = doctest.DocTestParser().get_examples(
-            re.sub(r"(?m)^\s*(?=>>>)", "", re.sub(r"(?m)^[ \t]+", "", text))
-        )
+        examples = doctest.DocTestParser().get_examples(re.sub(r"(?m)^[ \t]+", "", text))
     except ValueError:
         return
     setup = ""

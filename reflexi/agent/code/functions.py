@@ -61,7 +61,12 @@ def is_stub(source: Source, unit: Unit, *, needed: bool = False) -> bool:
     if needed or re.search(r"\b(TODO|FIXME)\b", text):
         return not re.search(r"@.*(abstract|overload)", text)
     promises = re.search(r"(?i)\breturns?\b|>>>|-> (?!None)", text) or examples_of(source, unit)
-    unfinished = promises or (body not in ("", "pass") and "(" not in body.removesuffix("()"))
+    # An exception with a reason of its own, such as a system that is not supported, is there to stay.
+    unfinished = (
+        promises
+        if body in ("", "pass")
+        else re.search(r"(?i)^[^'\"]*$|implement.*['\"]", body.removeprefix("raise NotImplementedError"))
+    )
     return bool(len(unit.names) == 1 and unit.doc and not function.decorator_list and unfinished)
 
 

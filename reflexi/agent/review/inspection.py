@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import groupby
 from random import Random
@@ -53,8 +53,8 @@ def lately_changed(survey: Survey) -> list[tuple[Source, Unit]]:
     """The Python functions in scope: those with uncommitted edits first, then those of recent commits."""
     project, paths = survey.scope.project, [path for path in survey.scope.sources if path.endswith(".py")]
     revisions = recent_revisions(project)
-    names = [set(git.names(project.root, "diff-index", "--name-only", revision)) for revision in revisions]
-    paths.sort(key=lambda path: [path not in found for found in (project.touched, *names)])
+    names = [set(project.touched), *(set(git.names(project.root, "diff-index", "--name-only", r)) for r in revisions)]
+    paths.sort(key=lambda path: [path not in found for found in names])
     ranked = []
     for source in filter(None, map(survey.source, paths[:FILES])):
         changed = [git.changed_lines(project.root, source.path, revision, False) for revision in revisions]
@@ -79,8 +79,11 @@ class Inspection:
     def events(self, functions: Sequence[tuple[Source, Unit]]) -> Iterator[Event]:
         suggestion, tokens = None, self._loader.tokens
         self._clock.reserve = min(self._clock.limit / 3, 1 + 1.5 * self.first.seconds)
-        with closing(self._sandbox), suppress(Stopped):
-            suggestion = yield from self._look(functions)
+        try:
+            with closing(self._sandbox):
+                suggestion = yield from self._look(functions)
+        except Stopped:
+            self.outcome.notes.append("The look for bugs that no test shows was stopped before its end.")
         if not suggestion and functions:
             self.outcome.notes.append(self._what_was_checked(len(functions)))
         outcome = suggestion or self.outcome
@@ -179,6 +182,8 @@ class Inspection:
         search = self._sandbox, self._loader, self.repair.strategy, source, shown + holding, MENDING_SECONDS
         outcome, found = yield from mend(*search, self.repair.seed, returns=subject.returns, veto=self._breaks_a_test)
         self.outcome.tried += outcome.tried
+        if self._clock.cancelled.is_set():
+            raise Stopped
         why, least = (", as its docstring says", FOR_EXAMPLE) if subject.violated else ("", FOR_CRASH)
         for new in found if outcome.naturalness >= least else ():
             if suggestion := self._offer(subject, new, outcome.origin, shown, why):

@@ -72,6 +72,10 @@ class ForkSearch:
                 if token != original and self._allowed(token):
                     heapq.heappush(self._queue, Fork(-logprob - math.log(suspicion), at, (token,)))
 
+    def start_afresh(self) -> None:
+        """Forget every fork, so that a new reflection can steer those that were already opened."""
+        self._queue, self._opened = [], set()
+
     def favour(self, row: int) -> None:
         """Look near a line of the file that has just given a passing patch."""
         rows = self._focus.rows

@@ -203,7 +203,10 @@ class Lead:
         self._until = time.monotonic() + seconds
         self.forking = self._strategy.forks
         if self.forking:
-            self.forks.plant(len(prompt), self.first_reading, second)
+            # Where the blend has failed twice, the fix may need what only the failure tells.
+            if afresh := self.rounds > 1 and self.rounds % 2:
+                self.forks.start_afresh()
+            self.forks.plant(len(prompt), second if afresh else self.first_reading, second)
             for candidate in self._forked():
                 yield candidate
                 if time.monotonic() > self._until - seconds * (0.1 if self.rounds == 1 else 0.3):

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from difflib import get_close_matches
 
 from reflexi.agent.code.focus import Focus
-from reflexi.agent.code.lines import LEXEME, WORD, indent, split_comment, statement_end, words
+from reflexi.agent.code.lines import LEXEME, STRING, WORD, indent, split_comment, statement_end, words
 from reflexi.agent.code.syntax import PYTHON, Language, parse
 from reflexi.agent.search.guess import Guess
 
@@ -43,7 +43,11 @@ PATTERNS: list[tuple[float, str, list[str | Callable[[re.Match[str]], str]]]] = 
     (1.5, r"(?<=if )([\w.]+) is (not )?None", [lambda match: match[1] if match[2] else f"not {match[1]}"]),
     (2.0, r"(?<=[a-zA-Z_])(?=\]|:[^ ]|\):$|, [-\w]+\):$)", [" + 1", " - 1"]),
     (2.5, r"(?<![\w.])[a-z_]+\(([\w.]+)\)|\.\w+\(\)", [lambda match: match[1] or ""]),
+    (2.5, rf", ?(?:{OPERAND}|{STRING})(?=[,)\]])|(?<=[(\[])(?:{OPERAND}|{STRING}), ?", [""]),
 ]
+# Calls that are often forgotten, for Python.
+WRAPPERS = [f"{name}({{}})" for name in ("abs", "len", "str", "int", "list", "sorted")]
+WRAPPERS += [f"{{}}.{name}()" for name in ("lower", "strip", "copy", "items")]
 
 
 def swaps(line: str) -> Iterator[tuple[float, str]]:
@@ -104,10 +108,15 @@ def _in_line(focus: Focus, row: int, variables: dict[str, list[int]]) -> Iterato
         for rank, other in enumerate(known[:MOST_NAMES]):
             unused = len(variables[other]) == 1
             yield 1.8 + 0.1 * rank - unused, line[: match.start()] + other + line[match.end() :]
+    reads = (m for m in re.finditer(r"(?<![\w.])\w+\b(?! *[-+*]?=[^=]|[.(\[]| in )", line) if m[0] in variables)
+    for match in reads if language is PYTHON else ():
+        yield from (
+            (3.2, line[: match.start()] + wrapper.format(match[0]) + line[match.end() :]) for wrapper in WRAPPERS
+        )
 
 
 def _moves(lines: Sequence[str], row: int) -> Iterator[tuple[float, list[str]]]:
-    """A statement out of its block, into the block above, or changed over with the next."""
+    """A statement out of its block, into the block above or below, or changed over with the next."""
     stop, level = statement_end(lines, row), indent(lines[row])
     head, moved, rest = list(lines[:row]), list(lines[row:stop]), list(lines[stop:])
     outer = next((indent(line) for line in reversed(head) if len(indent(line)) < len(level)), "")
@@ -119,6 +128,9 @@ def _moves(lines: Sequence[str], row: int) -> Iterator[tuple[float, list[str]]]:
         if moved[0].lstrip().startswith("if ") and after[0].lstrip().startswith("elif "):
             moved[0], after[0] = moved[0].replace("if", "elif", 1), after[0].replace("elif", "if", 1)
         yield 2.0, head + after + moved + rest[len(after) :]
+        if len(after) > 1 and after[0].endswith(":"):
+            inside = [indent(after[1]) + line.removeprefix(level) for line in moved]
+            yield 2.5, head + after[:1] + inside + rest[1:]
 
 
 def _respelled(focus: Focus, messages: str) -> Iterator[Guess]:
