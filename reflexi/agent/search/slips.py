@@ -88,7 +88,7 @@ def _variables(focus: Focus) -> dict[str, list[int]]:
 def _in_line(focus: Focus, row: int, variables: dict[str, list[int]]) -> Iterator[tuple[float, str]]:
     language = focus.source.language
     line = split_comment(focus.lines[row], language.comment)[0]
-    strings = [range(*match.span()) for match in LEXEME.finditer(line) if match[0][0] in "'\""]
+    strings = [range(match.start() + 1, match.end()) for match in LEXEME.finditer(line) if match[0][0] in "'\""]
     yield from swaps(line)
     yield from ((1.5, shorter) for shorter in simpler(language, line))
     for cost, pattern, replacements in PATTERNS:

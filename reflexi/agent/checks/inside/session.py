@@ -42,7 +42,8 @@ class Session:
         self._swapper: Swapper | None = None
         os.dup2(self._complaints.fileno(), 2)
         alarm(request["limit"], self._hung_on_import)
-        watcher.start(request["detail"])
+        if request["detail"]:  # Tracing would slow the import by half.
+            watcher.start(True)
 
     def _hung_on_import(self, _: int, frame: Any) -> None:
         self.watcher.stop()
