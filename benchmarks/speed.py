@@ -1,4 +1,4 @@
-"""Times what needs no search, beside its target: python benchmarks/speed.py"""
+"""Times what needs little or no search, beside its target: python benchmarks/speed.py"""
 
 import os
 import pty
@@ -38,12 +38,26 @@ def first_frame(root: Path) -> float:
     return seconds
 
 
-def rejection(lines: int, files: int) -> tuple[float, float]:
-    """Seconds for the first test run, and to reject one wrong candidate."""
+def project(lines: int, files: int) -> dict[str, str]:
     filler = "".join(f"\n\ndef filler_{n}(x):\n    return x\n" for n in range(lines // 4))
     data = {f"data/{n % 50}/{n}.txt": "" for n in range(files)}
+    return {"calc.py": CODE.replace("+", "-") + filler, "test_calc.py": TEST, **data}
+
+
+def whole_fix(lines: int, files: int) -> tuple[float, float]:
+    """Seconds, and the megabytes of the largest process."""
+    with repository(project(lines, files)) as root:
+        start, quiet = time.perf_counter(), subprocess.DEVNULL
+        process = subprocess.Popen([*REFLEXI, "fix", "calc.py"], cwd=root, stdin=quiet, stdout=quiet, stderr=quiet)
+        _, status, usage = os.wait4(process.pid, 0)
+        assert not status, "the bug was not fixed"
+        return time.perf_counter() - start, usage.ru_maxrss / 1024
+
+
+def rejection(lines: int, files: int) -> tuple[float, float]:
+    """Seconds for the first test run, and to reject one wrong candidate."""
     with (
-        repository({"calc.py": CODE.replace("+", "-") + filler, "test_calc.py": TEST, **data}) as root,
+        repository(project(lines, files)) as root,
         closing(bench_for(root, "calc.py", None, sys.executable, 120)) as bench,
     ):
         survey, judge, times = bench.survey({}), Judge(bench), []
@@ -71,6 +85,7 @@ def main() -> None:
     for lines, files in (600, 500), (6000, 5000):
         first, each = rejection(lines, files)
         show(f"rejecting a candidate, {lines} lines and {files} files (first test run {first:.2f} s)", each, 0.02)
+        print("a whole fix there: {:.1f} s, {:.0f} MB".format(*whole_fix(lines, files)))
 
 
 if __name__ == "__main__":

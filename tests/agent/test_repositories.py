@@ -299,3 +299,11 @@ def test_files_that_belong_to_another_user(repo, bench_for):
     for path in repo.root, *repo.root.iterdir():
         os.chown(path, 1234, 1234)
     assert_judged_rightly(bench_for("calc.py"))
+
+
+def test_a_missing_plugins_fixture_is_not_a_bug(repo, bench_for):
+    warm_up = "import calc, pytest\n\n\n@pytest.fixture(autouse=True)\ndef warm_up():\n    calc.add(0, 0)\n"
+    repo.commit({**CALC, "conftest.py": warm_up, "test_speed.py": "def test_speed(no_such_fixture):\n    pass\n"})
+    survey = bench_for("calc.py").survey({})
+    assert [result.id for result in survey.failing] == ["test_calc.py::test_add"]
+    assert "no fixture no_such_fixture" in survey.others["test_speed.py::test_speed"]

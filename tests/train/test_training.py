@@ -115,16 +115,16 @@ def test_a_critic_learns_and_is_worn_as_an_adapter(base, tmp_path):
     adapter = tmp_path / "1-ctrl" / "final"
     convert_adapter(base, adapter, tmp_path / "adapter.gguf")
     for name, merged in ("bare", None), ("merged", str(adapter)):
-        pipeline.build(str(base), tmp_path / f"{name}.gguf", "F16", print, adapter=merged, check=False)
+        pipeline.build(str(base), tmp_path / f"{name}.gguf", "F16", lambda _: None, adapter=merged, check=False)
 
     def opinion(engine):
-        return sum(step.logprob for step in engine.read(engine.tokenize("Analysis: x\nSuggestions: y\nVerdict:"), 8))
+        return [step.logprob for step in engine.read(engine.tokenize("Analysis: x\nSuggestions: y\nVerdict:"), 8)]
 
     worn, other = (Loader("bare", tmp_path / "bare.gguf", tmp_path / f"{name}.gguf") for name in ("adapter", "merged"))
     bare = opinion(worn.engine(Clock(60)))
     with worn.critic(Clock(60)) as first, other.critic(Clock(60)) as second:
-        assert opinion(first) == pytest.approx(opinion(second), abs=0.5)
-        assert opinion(first) != pytest.approx(bare, abs=2)
+        assert opinion(first) == pytest.approx(opinion(second), abs=0.05)
+        assert opinion(first) != pytest.approx(bare, abs=0.1)
     assert opinion(worn.engine(Clock(60))) == bare
 
 

@@ -66,3 +66,9 @@ def missing_module(sandbox: Sandbox, result: Result) -> str | None:
     if match[1] not in own and difflib.get_close_matches(match[1], [*own, *sys.stdlib_module_names], 1, 0.85):
         return None
     return f"{sandbox.project.python.executable} has no module {match[1]}: install it there, or pass --python"
+
+
+def missing_fixture(result: Result) -> str | None:
+    """Such a test never started, whatever lines its other fixtures ran."""
+    match = result.failure and re.search(r"FixtureLookupError: \('(\w+)'", result.failure.message)
+    return f"pytest has no fixture {match[1]}: install the plugin that provides it" if match else None

@@ -145,7 +145,7 @@ def _sort_failures(survey: Survey, runner: Runner, first: bool) -> None:
         chosen = result.static or result.id in survey.collected.commands or scope.selects(result.id)
         ours = chosen and survey.involves_scope(result)
         fault = setup_faults.sandbox_cause(sandbox, result, scope.originals, scope.files)
-        fault = fault or setup_faults.missing_module(sandbox, result)
+        fault = fault or setup_faults.missing_module(sandbox, result) or setup_faults.missing_fixture(result)
         if result.id in scope.known:
             survey.others[result.id] = OLD
         elif fault or not ours:
