@@ -307,3 +307,11 @@ def test_a_missing_plugins_fixture_is_not_a_bug(repo, bench_for):
     survey = bench_for("calc.py").survey({})
     assert [result.id for result in survey.failing] == ["test_calc.py::test_add"]
     assert "no fixture no_such_fixture" in survey.others["test_speed.py::test_speed"]
+
+
+def test_quick_failures_of_another_cause_do_not_hide_a_fix(repo, bench_for):
+    never = "".join(f"\n\ndef test_{n}():\n    assert add(1, 1) is None\n" for n in range(4))
+    repo.commit({**CALC, "test_a_calc.py": "from calc import add\n" + never})
+    bench = bench_for("calc.py")
+    survey = bench.survey({})
+    assert Judge(bench).trial(survey, change(survey, "calc.py", "a - b", "a + b")).kind == "mends"

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -38,6 +39,16 @@ def _gain(old: Result | None, new: Result) -> float:
     if new.outcome == "skipped":
         return -1
     return min(new.progress - old.progress, 0 if new.kind == "timeout" else math.inf)
+
+
+def _varied(failing: Sequence[Result]) -> list[Result]:
+    """The quickest of each test file first. The few that are probed must not all fail for some other reason."""
+    seen: Counter[str] = Counter()
+    ranked = []
+    for result in sorted(failing, key=lambda result: round(result.seconds, 2)):
+        seen[file := result.id.split("::")[0]] += 1
+        ranked.append((result.kind == "timeout", seen[file], len(ranked), result))
+    return [entry[-1] for entry in sorted(ranked)]
 
 
 class Judge:
@@ -127,7 +138,7 @@ class Judge:
         before = {result.id: result for result in survey.failing}
         errors = [error for error in survey.collected.errors if error.id in before]
         tests = change.reaching(survey, [r for r in survey.failing if not r.static and r not in errors])
-        tests.sort(key=lambda result: (result.kind == "timeout", round(result.seconds, 2)))
+        tests = _varied(tests)
 
         def gains() -> list[float]:
             return [_gain(before.get(result.id), result) for result in results] or [0]
