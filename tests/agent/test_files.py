@@ -5,7 +5,6 @@ import shutil
 
 import pytest
 
-from reflexi.agent import loop
 from reflexi.agent.code.patch import diff
 from reflexi.agent.errors import UserError
 from reflexi.agent.scope import Scope
@@ -33,7 +32,7 @@ SAVED = {
 @pytest.fixture(autouse=True)
 def take_the_first_good_patch(monkeypatch):
     """The test model doubts even right patches, and looking for better ones is not what these tests are about."""
-    monkeypatch.setattr(loop, "SECOND_LOOKS", 0)
+    monkeypatch.setattr("reflexi.agent.choose.Finalist.second_looks", lambda *_, **__: 0)
 
 
 @pytest.mark.parametrize("name", SAVED)

@@ -1,5 +1,6 @@
 """Splices, vetting, rewrites and the choice among passing candidates."""
 
+from itertools import islice
 from random import Random
 
 import pytest
@@ -152,3 +153,13 @@ def test_a_common_slip_is_undone_without_the_model(slip, meant, message):
 
 def test_a_function_may_not_be_shadowed(lead):
     assert not lead.vetter.acceptable((Edit(3, 3, ("def add(a, b):", "    return a + b")),))
+
+
+def test_an_undefined_name_gets_a_fork_that_assigns_to_it(repo, bench_for, engine):
+    repo.commit({**CALC, "calc.py": 'def add(a, b):\n    """Return the sum of a and b."""\n    return total\n'})
+    agenda = Agenda(engine, Strategy(forks=True), None)
+    agenda.add(bench_for("calc.py").survey({}), 1)
+    lead, rng = agenda.next(), Random(0)
+    list(lead.reflect(rng))
+    first = (candidate.lines for candidate in islice(filter(None, lead.correct(60, rng)), 8))
+    assert ["def add(a, b):", "    total = a + b", "    return total"] in first

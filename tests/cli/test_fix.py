@@ -125,8 +125,13 @@ def test_version_and_completion(reflexi):
 
 def test_two_runs_at_once_leave_one_patch_that_can_be_undone(repo, reflexi):
     repo.commit(CALC)
+
+    def on_one_core(core):
+        os.sched_setaffinity(0, {core})  # Of this thread. Two models' threads would spin against each other.
+        return reflexi("fix", "calc.py", "--apply")
+
     with ThreadPoolExecutor() as pool:
-        runs = list(pool.map(lambda _: reflexi("fix", "calc.py", "--apply"), range(2)))
+        runs = list(pool.map(on_one_core, (sorted(os.sched_getaffinity(0)) * 2)[:2]))
     assert 0 in [run.returncode for run in runs]
     assert not any(b"Traceback" in run.stderr for run in runs)
     assert repo.read("calc.py") == FIXED.encode()

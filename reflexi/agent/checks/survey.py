@@ -1,5 +1,6 @@
 """The first look at a version of the code: what fails, whether it fails every time, and whose fault it is."""
 
+import re
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -49,6 +50,11 @@ class Survey:
     @property
     def messages(self) -> str:
         return "\n".join(result.failure.message for result in self.failing if result.failure)
+
+    @property
+    def undefined(self) -> list[str]:
+        """The names that failures say are not defined."""
+        return list(dict.fromkeys(re.findall(r"(?:NameError: name|local variable) '(\w+)'", self.messages)))
 
     @property
     def imported(self) -> Lines:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import heapq
 import math
+from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from itertools import accumulate
 from typing import TYPE_CHECKING, NamedTuple
 
 from reflexi.agent.code.focus import Focus
-from reflexi.agent.code.lines import indent_steps, split_comment
+from reflexi.agent.code.lines import indent, indent_steps, openers, split_comment, words
 from reflexi.agent.search.guess import Guess
 from reflexi.agent.search.splice import Joined, join
 
@@ -71,6 +72,21 @@ class ForkSearch:
             for token, logprob in blend(first[at].choices, second[at].choices).items():
                 if token != original and self._allowed(token):
                     heapq.heappush(self._queue, Fork(-logprob - math.log(suspicion), at, (token,)))
+
+    def bind(self, name: str) -> None:
+        """Queue forks that assign to an undefined name, above its first use and above each block around that."""
+        lines, rows = self._focus.lines, self._focus.rows
+        use = next((index for index, line in enumerate(lines) if name in words([line])), 0)
+        for index in {*range(max(1, use - 2), use + 1), *openers(lines, use, 0)} - {0}:
+            newline = len("\n".join(lines[:index]).encode())
+            at = bisect_right(self._offsets, newline) - 1
+            kept = self._text[self._offsets[at] : newline].decode(errors="replace")
+            for level in (
+                {indent(lines[index]), indent(lines[index - 1])} if rows[index] >= self._focus.unit.body else ()
+            ):
+                if len(level) >= len(indent(lines[index])):
+                    tokens = tuple(self._engine.tokenize(f"{kept}\n{level}{name} ="))
+                    heapq.heappush(self._queue, Fork(0.3 * (index != use), at, tokens))
 
     def start_afresh(self) -> None:
         """Forget every fork, so that a new reflection can steer those that were already opened."""

@@ -207,6 +207,8 @@ class Lead:
             if afresh := self.rounds > 1 and self.rounds % 2:
                 self.forks.start_afresh()
             self.forks.plant(len(prompt), second if afresh else self.first_reading, second)
+            for name in self.survey.undefined:
+                self.forks.bind(name)
             for candidate in self._forked():
                 yield candidate
                 if time.monotonic() > self._until - seconds * (0.1 if self.rounds == 1 else 0.3):

@@ -71,8 +71,7 @@ def _placed(source: Source, line: str) -> Edit:
 
 
 def missing_imports(survey: Survey, source: Source) -> Iterator[tuple[Edit, ...]]:
-    names = re.findall(r"NameError: name '(\w+)' is not defined", survey.messages) if source.language is PYTHON else []
-    for name in dict.fromkeys(names):
+    for name in survey.undefined if source.language is PYTHON else ():
         yield from ((_placed(source, line),) for line in dict.fromkeys(_import_lines(survey, source, name)))
 
 
