@@ -54,6 +54,10 @@ def lines(name):
     return len(open(name).readlines())
 
 
+def padded(form: str, value: float):
+    return form % value
+
+
 def root(x: int):
     raise ValueError("not today")
 

@@ -44,7 +44,7 @@ def _gain(old: Result | None, new: Result) -> float:
 def _varied(failing: Sequence[Result]) -> list[Result]:
     """The quickest of each test file first. The few that are probed must not all fail for some other reason."""
     seen: Counter[str] = Counter()
-    ranked = []
+    ranked: list[tuple[bool, int, int, Result]] = []
     for result in sorted(failing, key=lambda result: round(result.seconds, 2)):
         seen[file := result.id.split("::")[0]] += 1
         ranked.append((result.kind == "timeout", seen[file], len(ranked), result))

@@ -16,9 +16,9 @@ from reflexi.agent.code.source import Source
 from reflexi.agent.code.syntax import Unit
 from reflexi.agent.review import inputs
 
-# On an input that the code's author chose, each of these is the code's fault. The first four are on any input.
-SLIPS = ("UnboundLocalError", "NameError", "AttributeError", "TypeError")
-FAULTS = (*SLIPS, "IndexError", "KeyError", "ZeroDivisionError", "ValueError", "RecursionError", "timeout")
+# On an input that the code's author chose, each of these is the code's fault. The first three are on any input.
+SLIPS = ("UnboundLocalError", "NameError", "AttributeError")
+FAULTS = (*SLIPS, "TypeError", "IndexError", "KeyError", "ZeroDivisionError", "ValueError", "RecursionError", "timeout")
 
 
 @dataclass
@@ -73,7 +73,7 @@ class Subject:
             case for case in self.called if case in self.answers and self._unmeant(self.answers[case], FAULTS[:-1])
         ]
         numeric = not any(re.search("['\"]", case.code) for case in self.guessed)
-        kinds = (*SLIPS, *["IndexError"] * numeric)
+        kinds = (*SLIPS, *["TypeError", "IndexError"] * numeric)  # A string may have to be a path or a format.
         guessed = [case for case in self.guessed if case in self.answers and self._unmeant(self.answers[case], kinds)]
         return called or (guessed if len(guessed) > max(2, 0.8 * len(self.guessed)) else [])
 

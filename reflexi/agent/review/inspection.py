@@ -191,7 +191,7 @@ class Inspection:
         span = range(unit.start, unit.stop)
         if subject.violated and any(r.passed and r.reaches(source.path, span) for r in self.first.results.values()):
             self.outcome.notes.append(f"{finding} Its tests pass, so that example may be stale.")
-        else:
+        elif subject.violated or shown[0] in subject.called:  # A made-up input alone is too weak to fail on.
             self.outcome.status = "not_fixed"
             self.outcome.notes.append(f"{finding} No likely patch was found: the fault may not be in the code.")
         return None
