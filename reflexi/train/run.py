@@ -53,7 +53,7 @@ class Progress(transformers.TrainerCallback):
             state.log_history[-1]["seconds"], self._last = now - self._last, now
             left = (now - self._start) / max(1, step - self._first) * (state.max_steps - step)
             figures = ", ".join(f"{key} {float(logs[key]):.3g}" for key in SHOWN if key in logs)
-            self._report(f"{self._title}, step {step} of {state.max_steps}: {figures}; {left / 60:.0f} min left")
+            self._report(f"{self._title}, step {step} of {state.max_steps}; {figures}; {left / 60:.0f} min left")
 
 
 def _hardware() -> str:
@@ -73,7 +73,7 @@ def _stage(
     """The stage's log, and its held-out figures before and after."""
 
     def measure(title: str, weights: Path | None) -> Scores:
-        report(f"{folder.name}: measuring on the held-out tasks, {title}")
+        report(f"{folder.name}, measuring on the held-out tasks, {title}")
         return _measured(make(model=policy.trainable(recipe, weights)))
 
     before = stored(folder / "before.json", partial(measure, "before", earlier))
