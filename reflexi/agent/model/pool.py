@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import re
 from collections.abc import Iterator, Sequence
 from random import Random
@@ -104,7 +103,3 @@ class Pool:
     def say(self, limit: int, temperature: float, stop: str = r"(?s)(?<=\S)\s*(\n\n|</|``)") -> list[str]:
         """A few words of prose on each row."""
         return [written.text.strip() for written in sorted(self.finishing(limit, stop, temperature))]
-
-
-def chance(odds: float) -> float:
-    return 1 / (1 + math.exp(-odds))
