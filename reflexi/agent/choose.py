@@ -16,6 +16,7 @@ from reflexi.agent.checks.judge import Judge
 from reflexi.agent.checks.results import Call
 from reflexi.agent.clock import Stopped
 from reflexi.agent.code.lines import LEXEME, shared_ends
+from reflexi.agent.code.names import ASSIGNMENT
 from reflexi.agent.methods.ctrl import leaning
 from reflexi.agent.model.loader import Loader
 from reflexi.agent.model.trajectory import FENCE, Trajectory
@@ -30,6 +31,7 @@ FINALISTS = 5
 CLOSE = 1.5  # Within this, the critic is asked to decide between the best two.
 TOKENS_PAST_EDIT = 12
 IMPORT_NATURALNESS = 30.0  # Code that uses a name means to import it, and a stub means to have a body.
+LINE_CREDIT = 18.0
 TIDYING_SHARE = 0.02  # Of the time limit, for each of shrinking and trying rivals.
 
 
@@ -70,7 +72,7 @@ def size(candidate: Candidate) -> int:
     return total
 
 
-def _promise(candidate: Candidate) -> float:
+def promise(candidate: Candidate) -> float:
     return candidate.cost + size(candidate) / 2
 
 
@@ -95,7 +97,7 @@ def _tidied(judge: Judge, lead: Lead, passing: Sequence[Candidate]) -> list[Cand
     """The most promising, each as small as it can be, and any rival on their lines that passes too."""
     seconds = TIDYING_SHARE * judge.clock.limit
     until = time.monotonic() + seconds
-    found = sorted(passing, key=_promise)[:FINALISTS]
+    found = sorted(passing, key=promise)[:FINALISTS]
     pool = [_shrunk(judge, lead, candidate, until) for candidate in found]
     # Half of a change within a line can pass by luck, as `i % j % i` does for `i % j`.
     pool += [whole for whole, part in zip(found, pool, strict=True) if len(whole.lines) == len(part.lines)]
@@ -104,7 +106,7 @@ def _tidied(judge: Judge, lead: Lead, passing: Sequence[Candidate]) -> list[Cand
         for rival in lead.unseen(candidate, neighbours.rivals(lead.focus, candidate.lines)):
             if time.monotonic() < until and _passes(judge, lead, rival):
                 pool.append(rival)
-    return sorted({candidate.edits: candidate for candidate in pool}.values(), key=_promise)[: FINALISTS + 1]
+    return sorted({candidate.edits: candidate for candidate in pool}.values(), key=promise)[: FINALISTS + 1]
 
 
 def naturalness(engine: Engine, trajectory: Trajectory, first: Sequence[Forced], candidate: Candidate) -> float:
@@ -117,6 +119,26 @@ def naturalness(engine: Engine, trajectory: Trajectory, first: Sequence[Forced],
     cut = max(min(tail, 1), tail - TOKENS_PAST_EDIT)
     reading = engine.read(trajectory.opening + new[: len(new) - cut], len(new) - cut - head)
     return sum(step.logprob for step in reading) - sum(s.logprob for s in first[head : len(old) - cut])
+
+
+def _judged(lead: Lead, candidate: Candidate) -> float:
+    """Any added line makes code less likely, so one that was missed by name, or that was there before, gets credit."""
+    assigned = {match[1] for edit in candidate.edits for match in map(ASSIGNMENT.match, edit.lines) if match}
+    credit = candidate.origin == "history" or not assigned.isdisjoint(lead.survey.undefined)
+    return naturalness(lead.engine, lead.trajectory, lead.first_reading, candidate) + LINE_CREDIT * credit
+
+
+def silences(lead: Lead, candidate: Candidate, mended: int) -> bool:
+    """Whether it changes a line that raised an error, and leaves many of the checks that failed there failing."""
+    rows = {(lead.focus.source.path, row) for edit in candidate.edits for row in range(edit.start, edit.stop)}
+    raised = [result.frames[-1] for result in lead.survey.failing if result.frames and result.kind != "timeout"]
+    return mended < 0.75 * sum(frame[:2] in rows for frame in raised)
+
+
+def plausible(lead: Lead, candidate: Candidate, mended: int) -> bool:
+    """For a patch that leaves failures, which the tests therefore cannot vouch for."""
+    lead.read()
+    return _judged(lead, candidate) > (5 if silences(lead, candidate, mended) else -2)
 
 
 def _traced(judge: Judge, lead: Lead, candidate: Candidate) -> Finalist:
@@ -157,11 +179,11 @@ def choose(judge: Judge, lead: Lead, passing: Sequence[Candidate], rng: Random, 
         pool = sorted(_tidied(judge, lead, passing), key=lambda candidate: -candidate.edits[0].start)
         finalists = [_traced(judge, lead, candidate) for candidate in pool]
         for finalist in finalists:
-            finalist.naturalness = naturalness(lead.engine, lead.trajectory, lead.first_reading, finalist.candidate)
+            finalist.naturalness = _judged(lead, finalist.candidate)
         if len(finalists) > 1:
             _hold_vote(judge, lead, finalists, rng)
     except Stopped:
-        return [Finalist(min(passing, key=_promise))]
+        return [Finalist(min(passing, key=promise))]
     alike: dict[object, list[Finalist]] = {}
     for finalist in finalists:
         alike.setdefault(tuple(finalist.answers) or finalist.candidate.edits, []).append(finalist)

@@ -41,3 +41,8 @@ def changed_lines(root: Path, path: str, since: str, staged: bool) -> set[int]:
         # A deletion has no line of its own, so it marks both neighbours.
         lines.update(range(int(start) - 1, int(start) - 1 + (int(count or 1) or 2)))
     return lines
+
+
+def content(root: Path, revision: str, path: str) -> bytes | None:
+    """As a checkout would write it, with its line ends. The revision "" is the index."""
+    return run(root, "cat-file", "--filters", f"{revision}:{path}")

@@ -2,6 +2,8 @@
 
 import math
 from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 from reflexi.agent import git
@@ -11,6 +13,7 @@ from reflexi.agent.code.lines import words
 from reflexi.agent.code.names import defined_names
 from reflexi.agent.code.source import Source
 from reflexi.agent.code.syntax import Unit
+from reflexi.agent.errors import UserError
 from reflexi.agent.project import Project
 
 RECENT_COMMITS = 5
@@ -105,10 +108,26 @@ def _add_definitions(survey: Survey, scores: Scores) -> None:
                             scores[source.path][line] = max(scores[source.path][line], share * used[name])
 
 
+def _add_constructors(survey: Survey, scores: Scores) -> None:
+    """A missing attribute shows where it is read, but was left out where the object is made."""
+    top = max((score for lines in scores.values() for score in lines.values()), default=1)
+    wanted = {(name, "__init__") for name, _ in survey.unset}
+    for source in filter(None, map(survey.source, scores if wanted else ())):
+        lines = scores[source.path]
+        for unit in (unit for unit in source.units if unit.names[-2:] in wanted):
+            lines.update({n: max(lines[n], 0.8 * top) for n in lines.keys() & range(unit.body, unit.stop)})
+
+
 def recent_revisions(project: Project) -> list[str]:
     """HEAD, and the commit a few before it."""
     commits = (git.line(project.root, "rev-list", "--first-parent", f"-{RECENT_COMMITS + 1}", "HEAD") or "").split()
     return list(dict.fromkeys(commits[:1] + commits[-1:])) if project.tracked else []
+
+
+def earlier_versions(project: Project, path: str) -> Iterator[Source]:
+    for data in dict.fromkeys(git.content(project.root, revision, path) for revision in recent_revisions(project)):
+        with suppress(UserError):
+            yield from [Source.decode(path, data)] if data else []
 
 
 def _add_history(survey: Survey, scores: Scores, paths: list[str]) -> None:
@@ -124,7 +143,7 @@ def _add_history(survey: Survey, scores: Scores, paths: list[str]) -> None:
 
 def locate(survey: Survey) -> list[Suspect]:
     scores: Scores = defaultdict(lambda: defaultdict(float))
-    for add in _add_coverage, _add_unwatched, _add_frames, _add_definitions:
+    for add in _add_coverage, _add_unwatched, _add_frames, _add_definitions, _add_constructors:
         add(survey, scores)
     paths = [path for path in scores if scores[path] and survey.scope.editable(path)]
     paths = sorted(paths, key=lambda path: -max(scores[path].values()))[:FILES]

@@ -11,12 +11,12 @@ from reflexi.agent import evidence
 from reflexi.agent.checks.bench import Bench, Change
 from reflexi.agent.checks.judge import Judge, Verdict
 from reflexi.agent.checks.survey import Survey
-from reflexi.agent.choose import Finalist, choose, size
+from reflexi.agent.choose import Finalist, choose, plausible, promise, silences, size
 from reflexi.agent.clock import Stopped
 from reflexi.agent.code.source import Source
 from reflexi.agent.events import Event, Outcome, Reflected, Suspected, Tried, Working
 from reflexi.agent.model.loader import Loader
-from reflexi.agent.proposal import Proposal, conclude, confirm
+from reflexi.agent.proposal import Proposal, conclude, confirm, seconds_to_confirm
 from reflexi.agent.search.agenda import Agenda
 from reflexi.agent.search.drafting import drafted
 from reflexi.agent.search.instruction import Instruction, place_for
@@ -28,7 +28,7 @@ SKIM, SKIM_FURTHER = 1.5, 0.35
 LOOK_FURTHER = 1.2
 CHOOSING = 2.0
 EARLIER_EDIT_COST = 8
-VERSIONS_COMPARED = 4
+VERSIONS_COMPARED = PARTIALS_READ = 4
 
 Helpful = list[tuple[Candidate, Verdict]]
 
@@ -56,9 +56,11 @@ class Repair:
         self._best: Proposal | None = None
         self._finalists: dict[Lead, list[Finalist]] = {}
         self._winner: tuple[Lead, Finalist] | None = None
+        self._partial: list[tuple[int, Lead, Candidate]] = []
+        """Candidates that mend some failures, each with the number that it leaves."""
         self._tokens_before = self.loader.tokens
         self.first: Survey | None = None
-        self._confirming = 0.0
+        self._confirming = self._choosing = 0.0
 
     def events(self) -> Iterator[Event]:
         first = None
@@ -69,24 +71,31 @@ class Repair:
             if first.failing or self.wish:
                 yield Working("Loading the model")
                 self._engine = self.loader.engine(self._clock)
-                self._confirming = min(self._clock.limit / 3, 1 + 1.5 * first.seconds)
-                self._clock.reserve = self._confirming + min(CHOOSING, self._clock.limit / 10)
+                self._confirming = seconds_to_confirm(first, self._clock.limit)
+                self._choosing = min(CHOOSING, self._clock.limit / 10)
+                self._clock.reserve = self._confirming + self._choosing
                 yield from self._search(first) if first.failing else self._carry_out(first, self.wish or "")
         except Stopped:
             pass
+        if self._best and self._best.results is None and self._best.remaining:
+            self._settle()
         if first and self._best and self._best.results is None and not self._clock.cancelled.is_set():
             yield from self._confirm(first, self._best)
         self._outcome.tokens = self.loader.tokens - self._tokens_before
         yield conclude(self._outcome, first, self._best, self._clock, wished=bool(self.wish))
 
+    def _hold_back(self) -> None:
+        """Time to choose is kept only once there is something to choose from."""
+        self._clock.reserve = self._confirming + self._choosing * (1 + bool(self._best.remaining) if self._best else 0)
+
     def _search(self, first: Survey) -> Iterator[Event]:
-        agenda, reserve = Agenda(self._engine, self.strategy, self.wish), self._clock.reserve
+        agenda = Agenda(self._engine, self.strategy, self.wish)
         suspects = agenda.add(first, 1)
         self._outcome.suspects = [f"{s.source.path}:{s.top_lines[0] + 1} ({s.unit.title})" for s in suspects[:5]]
         looks, kept = 0, dict[Lead, Helpful]()
         while lead := agenda.next():
             helpful, skimming = kept.pop(lead, []), not lead.skimmed
-            self._clock.reserve = reserve
+            self._hold_back()
             with suppress(Stopped):
                 yield from self._turn(first, lead, helpful)
             self._clock.reserve = self._confirming
@@ -95,7 +104,7 @@ class Repair:
                     yield from _streamed(lead.explain(passing[0], self._rng))
                 yield Working("Choosing among the patches that pass")
                 self._choose(lead, passing)
-            self._clock.reserve = reserve
+            self._hold_back()
             self._clock.check()
             if skimming and not passing:  # An edit that helps may do so by luck, so the model gets its turn first.
                 kept[lead] = helpful
@@ -128,7 +137,9 @@ class Repair:
                 remaining = len(lead.survey.failing) - verdict.mended
                 if remaining < (self._best.remaining if self._best else len(first.failing)):
                     self._best = Proposal.of(lead.survey, candidate, remaining)  # In case the run is stopped.
+                    self._hold_back()
                 if verdict.kind != "passes":
+                    self._partial += [(remaining, lead, candidate)] * (remaining < len(first.failing))
                     lead.follow_up(candidate)
                 elif enough == math.inf:
                     further = SKIM_FURTHER if skimming else (LOOK_FURTHER + self._clock.elapsed / 10) * lead.forking
@@ -166,9 +177,21 @@ class Repair:
         proposal = Proposal.of(lead.survey, candidate, 0)
         survey = self.bench.survey(proposal.changed, lead.survey)
         if survey.failing:
-            agenda.add(survey, agenda.current * (1.5 if verdict.mended else 0.6))
+            lucky = silences(lead, candidate, verdict.mended)
+            agenda.add(survey, agenda.current * (0.4 if lucky else 1.5 if verdict.mended else 0.6))
         else:
             self._best = proposal
+
+    def _settle(self) -> None:
+        """Many edits mend a check or two by luck, so a partial patch is offered only if it reads well."""
+        self._clock.reserve = self._confirming
+        ranked = sorted(self._partial, key=lambda entry: (entry[0], promise(entry[2])))
+        with suppress(Stopped):
+            for remaining, lead, candidate in ranked[:PARTIALS_READ]:
+                believed = plausible(lead, candidate, len(lead.survey.failing) - remaining)
+                self._best = Proposal.of(lead.survey, candidate, remaining) if believed else None
+                if self._best:
+                    return
 
     def _confirm(self, first: Survey, best: Proposal) -> Generator[Event, None, bool]:
         """Keep `best`, or else an alternative, if a fresh process bears it out. Returns whether all is mended."""

@@ -62,6 +62,12 @@ def _mended(result: Result, after: dict[str, Result], first: Survey) -> bool:
     return result.id in after and after[result.id].passed
 
 
+def seconds_to_confirm(first: Survey, limit: float) -> float:
+    """Enough for the failing tests, and for as many others as a small share of the time allows."""
+    needed = first.importing + sum(result.seconds for result in first.failing if result.kind != "timeout")
+    return min(limit / 3, 1 + 1.3 * needed + min(limit / 15, first.seconds - first.importing))
+
+
 def confirm(judge: Judge, first: Survey, proposal: Proposal) -> Proposal | None:
     """The proposal with its final results, or None if it breaks something."""
     try:

@@ -25,6 +25,8 @@ class Scope:
     """The test files to import, if not all."""
     known: frozenset[str] = frozenset()
     """Checks that failed before the change in question."""
+    failing: frozenset[str] = frozenset()
+    """Checks that were seen to fail since, and so go first."""
 
     @classmethod
     def of(cls, arguments: Sequence[str]) -> "Scope":

@@ -1,9 +1,8 @@
 """What a commit is about to record, and which failures it brings that its parents did not have."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from reflexi.agent import git
 from reflexi.agent.checks import static
@@ -20,18 +19,15 @@ from reflexi.agent.settings import Settings
 from reflexi.agent.workspace import bench_under
 
 
-def _content(root: Path, revision: str, path: str) -> bytes | None:
-    """As a checkout would write it, with its line ends. The revision "" is the index."""
-    return git.run(root, "cat-file", "--filters", f"{revision}:{path}")
-
-
 def _version(project: Project, revision: str, names: list[str]) -> Project:
     """The project with the files `names` as `revision` has them. Links and submodules stay as they are."""
     plain = (name for name in names if not ((project.root / name).is_symlink() or (project.root / name).is_dir()))
-    return replace(project, overlay={name: _content(project.root, revision, name) for name in plain}, staged=True)
+    return replace(project, overlay={name: git.content(project.root, revision, name) for name in plain}, staged=True)
 
 
-def _failures(bench: Bench, inspected: list[str], tests: list[str], command: bool) -> dict[str, Result]:
+def _failures(
+    bench: Bench, inspected: list[str], tests: list[str], command: bool, wanted: Callable[[str], bool] = lambda _: True
+) -> dict[str, Result]:
     """A quick run with no tracing, since nearly every commit passes."""
     runner, originals, limit = bench.new_runner(), bench.scope.originals, hang_limit(bench.clock)
     with closing(runner.sandbox):
@@ -42,7 +38,7 @@ def _failures(bench: Bench, inspected: list[str], tests: list[str], command: boo
         ]
         if tests or command:
             collected = runner.open({}, 2 * limit, False, tests)
-            plan = [Planned(name, 2 * limit) for name in collected.tests]
+            plan = [Planned(name, 2 * limit) for name in collected.tests if wanted(name)]
             results += collected.errors + (runner.run(plan, once=True, budget=bench.clock.left / 3) or [])
     return {result.id: result for result in results if result.failure}
 
@@ -69,34 +65,46 @@ class Commit:
         ]
         self._tests = [n for n in dict.fromkeys(tests) if n.endswith(".py") and {n, prefix + n} & self._tracked]
 
-    def _bench(self, project: Project, known: frozenset[str] = frozenset()) -> Bench:
+    def _bench(self, project: Project, known: Collection[str] = (), failing: Collection[str] = ()) -> Bench:
         originals = Originals(project.root, project.overlay)
         files = tuple(name for name in self._present if not TEST_FILE.search(name) and originals.readable(name))
-        scope = Scope(project, originals, files, only=tuple(self._tests), known=known)
+        scope = Scope(
+            project, originals, files, only=tuple(self._tests), known=frozenset(known), failing=frozenset(failing)
+        )
         return bench_under(self.settings, scope, self.clock)
 
     def _renames(self, parent: str) -> Mapping[str, str]:
         words = git.names(self.project.root, "diff-index", "--cached", "-M", "--diff-filter=R", "--name-status", parent)
         return dict(zip(words[1::3], words[2::3], strict=True))
 
+    def _failed_at(self, parent: str, failures: Mapping[str, Result]) -> set[str]:
+        """What failed at `parent` too, under today's names. Only the tests among `failures` run."""
+        renames, ran = self._renames(parent), [name for name, result in failures.items() if not result.static]
+
+        def today(name: str) -> set[str]:
+            return {name, *(name.replace(old, new) for old, new in renames.items())}
+
+        differing = git.names(self.project.root, "diff-index", "--name-only", "--no-renames", parent)
+        bench = self._bench(_version(self.project, parent, differing))
+        tests = [*self._tests, *(old for old in renames if TEST_FILE.search(old))] if ran else []
+        checks = [*self._present, *renames], tests, bool(self.settings.test and ran)
+        # A file that no longer imports stands for all of its tests.
+        old = _failures(bench, *checks, lambda name: any(n.startswith(tuple(ran)) for n in today(name)))
+        return set().union(*map(today, old))
+
     def new_failures(self) -> tuple[dict[str, Result], Bench] | None:
         """What fails only with this commit, and a bench that looks at those failures alone."""
-        command = bool(self.settings.test)
-        failures, known = _failures(self._bench(self._staged), self._present, self._tests, command), set[str]()
+        failures = _failures(self._bench(self._staged), self._present, self._tests, bool(self.settings.test))
+        known = set[str]()
         for parent in "HEAD", "MERGE_HEAD":
             if failures.keys() - known and git.line(self.project.root, "rev-parse", "-q", "--verify", parent):
-                renames = self._renames(parent)
-                differing = git.names(self.project.root, "diff-index", "--name-only", "--no-renames", parent)
-                bench = self._bench(_version(self.project, parent, differing))
-                old_tests = [*self._tests, *(old for old in renames if TEST_FILE.search(old))]
-                for name in _failures(bench, [*self._present, *renames], old_tests, command):
-                    known |= {name, *(name.replace(old, new) for old, new in renames.items())}
+                known |= self._failed_at(parent, failures)
         new = {name: result for name, result in failures.items() if name not in known}
-        return (new, self._bench(self._staged, frozenset(known))) if new else None
+        return (new, self._bench(self._staged, known, new)) if new else None
 
     def restores_head(self, patch: Patch) -> bool:
         for path, (before, after) in patch.items():
-            if (old := _content(self.project.root, "HEAD", path)) is None:
+            if (old := git.content(self.project.root, "HEAD", path)) is None:
                 return False
             staged = Source.decode(path, before)
             undoing, made = (set(edits_between(staged, Source.decode(path, data))) for data in (old, after))

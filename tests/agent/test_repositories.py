@@ -315,3 +315,11 @@ def test_quick_failures_of_another_cause_do_not_hide_a_fix(repo, bench_for):
     bench = bench_for("calc.py")
     survey = bench.survey({})
     assert Judge(bench).trial(survey, change(survey, "calc.py", "a - b", "a + b")).kind == "mends"
+
+
+def test_a_missing_fixture_is_seen_behind_one_that_the_bug_breaks(repo, bench_for):
+    check = "import calc, pytest\n\n\n@pytest.fixture(autouse=True)\ndef check():\n    assert calc.add(0, 1) == 1\n"
+    repo.commit({**CALC, "test_speed.py": check + "\n\ndef test_speed(no_such_fixture):\n    pass\n"})
+    assert (
+        "no fixture no_such_fixture" in assert_judged_rightly(bench_for("calc.py")).others["test_speed.py::test_speed"]
+    )

@@ -6,13 +6,13 @@ from random import Random
 import pytest
 
 from reflexi.agent.checks.judge import Judge
-from reflexi.agent.choose import choose
+from reflexi.agent.choose import choose, plausible
 from reflexi.agent.code.focus import Focus
 from reflexi.agent.code.source import Edit, Source
 from reflexi.agent.search import neighbours, slips
 from reflexi.agent.search.agenda import Agenda
 from reflexi.agent.search.lead import Candidate
-from reflexi.agent.search.rewrites import rewrite
+from reflexi.agent.search.rewrites import redrafts, rewrite
 from reflexi.agent.search.splice import join
 from reflexi.agent.strategy import Strategy
 from tests.samples import CALC
@@ -163,3 +163,30 @@ def test_an_undefined_name_gets_a_fork_that_assigns_to_it(repo, bench_for, engin
     list(lead.reflect(rng))
     first = (candidate.lines for candidate in islice(filter(None, lead.correct(60, rng)), 8))
     assert ["def add(a, b):", "    total = a + b", "    return total"] in first
+
+
+def test_a_partial_patch_that_only_silences_an_error_is_not_offered(repo, bench_for, engine):
+    code = "class Point:\n    def __init__(self, x):\n        pass\n\n    def x(self):\n        return self._x\n"
+    tests = "".join(f"def test_{n}():\n    assert Point({n}).x() == {n}\n\n\n" for n in range(3))
+    repo.commit({"point.py": code, "test_point.py": "from point import Point\n\n\n" + tests})
+    agenda = Agenda(engine, Strategy(forks=True), None)
+    suspects = agenda.add(bench_for("point.py").survey({}), 1)
+    assert [suspect.unit.title for suspect in suspects[:2]] == ["Point.x", "Point.__init__"]
+    lead = agenda.next()
+    assert not plausible(lead, Candidate(lead.focus, (Edit(5, 6, ("        return 0",)),), "fork"), 1)
+
+
+def test_a_missing_attribute_is_set_in_the_constructor(repo, fix):
+    code = "class Point:\n    def __init__(self, x, y):\n        self.x = x\n"
+    test = "from point import Point\n\n\ndef test_y():\n    assert Point(1, 2).y == 2\n"
+    repo.commit({"point.py": code, "test_point.py": test})
+    assert fix("point.py", limit=12).patch["point.py"].after.decode() == code + "        self.y = y\n"
+
+
+def test_new_bodies_end_with_their_function():
+    engine = Scripted("\n        return 2\n\n    def g(self):" * 8)
+    engine.cells, engine.tokenize = 999, lambda text: list(text.encode())
+    assert next(redrafts(engine, [1], "    def f(self):", "    ", 9, Random(0)))[:2] == [
+        "    def f(self):",
+        "        return 2",
+    ]

@@ -104,7 +104,7 @@ class Bench:
 
     def cold(self, survey: Survey, change: Change, names: Sequence[str]) -> tuple[Runner, Collected]:
         """The files of the tests `names`, imported afresh over `change`."""
-        limit = 2 + 3 * min(survey.seconds, hang_limit(self.clock))
+        limit = 2 + 3 * min(survey.importing, hang_limit(self.clock))
         return self._cold, self._cold.open(survey.files(*change.sources), limit, False, names)
 
     def _canary_dies(self, survey: Survey, change: Change, old: Source, unit: Unit) -> bool:

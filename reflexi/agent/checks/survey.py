@@ -34,6 +34,8 @@ class Survey:
     others: dict[str, str] = field(default_factory=dict)
     """Every other failure, with the reason that it is set apart."""
     seconds: float = 0.0
+    importing: float = 0.0
+    """The part of `seconds` before the first test."""
 
     def source(self, path: str) -> Source | None:
         return self.changed.get(path) or self.scope.originals.readable(path)
@@ -55,6 +57,12 @@ class Survey:
     def undefined(self) -> list[str]:
         """The names that failures say are not defined."""
         return list(dict.fromkeys(re.findall(r"(?:NameError: name|local variable) '(\w+)'", self.messages)))
+
+    @property
+    def unset(self) -> list[tuple[str, str]]:
+        """Each class and attribute, as written inside it, where a failure says that an instance lacks one."""
+        found = re.findall(r"'(\w+)' object has no attribute '(?:_[A-Z]\w*?(?=__))?(\w+)'", self.messages)
+        return list(dict.fromkeys(found))
 
     @property
     def imported(self) -> Lines:
@@ -111,6 +119,8 @@ def _run_tests(survey: Survey, runner: Runner, clock: Clock, related: list[str],
         touched = [r.id for r in earlier.results.values() if not r.passed or r.lines.keys() & survey.changed.keys()]
         lost = tuple(error.id for error in earlier.collected.errors)
         likely = {*touched, *(name for name in tests if name.startswith(lost))}
+    elif scope.failing:
+        likely = set(scope.failing)
     elif scope.tests:
         likely = set(filter(scope.selects, tests))
     else:
@@ -194,6 +204,7 @@ def take_survey(
     for source in filter(None, map(survey.source, dict.fromkeys([*scope.inspected, *changed]))):
         survey.results |= {result.id: result for result in static.faults(runner.sandbox, source)}
     _collect(survey, runner, clock, related)
+    survey.importing = time.monotonic() - start
     survey.results |= {error.id: error for error in survey.collected.errors}
     _run_tests(survey, runner, clock, related, earlier)
     survey.seconds = time.monotonic() - start

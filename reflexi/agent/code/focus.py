@@ -1,12 +1,14 @@
 """The lines that the model is shown, and the way from its version of them back to edits of the file."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import cached_property
 
 from reflexi.agent.code.lines import LEXEME, indent, openers, shared_ends, split_comment
+from reflexi.agent.code.names import variables
 from reflexi.agent.code.source import Edit, Source
 from reflexi.agent.code.spacing import respace
 from reflexi.agent.code.syntax import Unit
@@ -53,6 +55,10 @@ class Focus:
     @cached_property
     def text(self) -> str:
         return "".join(line + "\n" for line in self.lines)
+
+    @cached_property
+    def variables(self) -> dict[str, list[int]]:
+        return variables(self.lines, *(bisect_left(self.rows, row) for row in (self.unit.start, self.unit.body)))
 
     @property
     def whole(self) -> bool:

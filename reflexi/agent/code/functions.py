@@ -55,7 +55,8 @@ def is_stub(source: Source, unit: Unit, *, needed: bool = False) -> bool:
     if not (function := definition(source, unit)):
         return False
     body = "\n".join(map(ast.unparse, function.body[bool(unit.doc) :]))
-    if not re.fullmatch(r"|pass|\.\.\.|raise NotImplementedError.*", body) or unit.body >= unit.stop:
+    empty = re.fullmatch(r"|pass|\.\.\.|raise NotImplementedError.*", body) or (needed and body == "return")
+    if not empty or unit.body >= unit.stop:
         return False
     text = "\n".join(source.lines[unit.start : unit.stop])
     if needed or re.search(r"\b(TODO|FIXME)\b", text):

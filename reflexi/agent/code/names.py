@@ -1,12 +1,14 @@
-"""Where a file defines its functions, constants and imports."""
+"""Where a file defines its functions, constants and imports, and a function its variables."""
 
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 
 from reflexi.agent.code.lines import WORD, statement_end
 from reflexi.agent.code.source import Source
 
 ASSIGNMENT = re.compile(r"\s*(?:(?:export|pub|const|let|var|static) +)*([^\W\d]\w*) *(?::[^=]+)?=(?!=)")
+BINDING = re.compile(r"(?m)(?:^\s*(?=[\w, ]+ :?= )|for \(?)(?:let |var |const )?(?:mut )?([\w, ]+?)(?: :?= | in | of )")
 IMPORT = re.compile(r"(?:from \S+ )?import (.*)")
 
 
@@ -26,6 +28,15 @@ def defined_names(source: Source) -> dict[str, range]:
                 found[match[1]] = range(row, stop)
             row = stop
     return found
+
+
+def variables(lines: Sequence[str], start: int, body: int) -> dict[str, list[int]]:
+    """A function's parameters and the names that it assigns to, each with the lines that mention it."""
+    head = re.sub(r":[^,)=]*|=[^,)]*|\)[^)]*$", "", " ".join(lines[start:body]).partition("(")[2])
+    bound = BINDING.findall("\n".join(lines[body:]))
+    names = set(WORD.findall(" ".join([head, *bound]))) - {"self", "cls"}
+    mentions = [set(WORD.findall(line)) for line in lines]
+    return {name: [row for row, found in enumerate(mentions) if name in found] for name in sorted(names)}
 
 
 def import_rows(source: Source) -> list[int]:

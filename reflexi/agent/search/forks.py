@@ -10,7 +10,7 @@ from itertools import accumulate
 from typing import TYPE_CHECKING, NamedTuple
 
 from reflexi.agent.code.focus import Focus
-from reflexi.agent.code.lines import indent, indent_steps, openers, split_comment, words
+from reflexi.agent.code.lines import depth, indent, indent_steps, openers, split_comment, words
 from reflexi.agent.search.guess import Guess
 from reflexi.agent.search.splice import Joined, join
 
@@ -73,20 +73,27 @@ class ForkSearch:
                 if token != original and self._allowed(token):
                     heapq.heappush(self._queue, Fork(-logprob - math.log(suspicion), at, (token,)))
 
+    def _begin_assignment(self, target: str, index: int, level: str, cost: float) -> None:
+        """Queue a fork that starts to assign to `target`, above the shown line `index`."""
+        newline = len("\n".join(self._focus.lines[:index]).encode())
+        at = bisect_right(self._offsets, newline) - 1
+        kept = self._text[self._offsets[at] : newline].decode(errors="replace")
+        heapq.heappush(self._queue, Fork(cost, at, tuple(self._engine.tokenize(f"{kept}\n{level}{target} ="))))
+
     def bind(self, name: str) -> None:
-        """Queue forks that assign to an undefined name, above its first use and above each block around that."""
+        """Assign to an undefined name, above its first use and above each block around that."""
         lines, rows = self._focus.lines, self._focus.rows
         use = next((index for index, line in enumerate(lines) if name in words([line])), 0)
         for index in {*range(max(1, use - 2), use + 1), *openers(lines, use, 0)} - {0}:
-            newline = len("\n".join(lines[:index]).encode())
-            at = bisect_right(self._offsets, newline) - 1
-            kept = self._text[self._offsets[at] : newline].decode(errors="replace")
-            for level in (
-                {indent(lines[index]), indent(lines[index - 1])} if rows[index] >= self._focus.unit.body else ()
-            ):
-                if len(level) >= len(indent(lines[index])):
-                    tokens = tuple(self._engine.tokenize(f"{kept}\n{level}{name} ="))
-                    heapq.heappush(self._queue, Fork(0.3 * (index != use), at, tokens))
+            for level in {indent(lines[index]), indent(lines[index - 1])}:
+                if rows[index] >= self._focus.unit.body and len(level) >= len(indent(lines[index])):
+                    self._begin_assignment(name, index, level, 0.3 * (index != use))
+
+    def set_attribute(self, name: str) -> None:
+        """Assign to a missing attribute, below each of the last few that a constructor sets."""
+        lines = self._focus.lines
+        for index in [n for n, line in enumerate(lines) if line.lstrip().startswith("self.") and not depth(line)][-4:]:
+            self._begin_assignment(f"self.{name}", index + 1, indent(lines[index]), 0.5)
 
     def start_afresh(self) -> None:
         """Forget every fork, so that a new reflection can steer those that were already opened."""

@@ -15,14 +15,15 @@ from reflexi.agent.checks.bench import Change
 from reflexi.agent.checks.survey import Survey
 from reflexi.agent.code.focus import Focus
 from reflexi.agent.code.functions import is_stub
+from reflexi.agent.code.lines import indent
 from reflexi.agent.code.source import Edit
-from reflexi.agent.locate import Suspect
-from reflexi.agent.model.trajectory import Trajectory
+from reflexi.agent.locate import Suspect, earlier_versions
+from reflexi.agent.model.trajectory import EVIDENCE_TOKENS, TASK_TOKENS, Trajectory, answering_once, clip
 from reflexi.agent.model.writing import sentence
-from reflexi.agent.search import neighbours, rules, slips
+from reflexi.agent.search import borrowing, neighbours, rules, slips
 from reflexi.agent.search.forks import ForkSearch
 from reflexi.agent.search.guess import Guess, Origin
-from reflexi.agent.search.rewrites import departure, rewrite
+from reflexi.agent.search.rewrites import departure, redrafts, rewrite
 from reflexi.agent.search.vetting import Vetter
 from reflexi.agent.strategy import Strategy
 
@@ -90,7 +91,7 @@ class Lead:
         self._until = 0.0
         self._reflected: list[int] = []
         self._pending: list[Guess] = list(rules.deletions(focus, self._suspicion)) if strategy.forks else []
-        self._pending += slips.undone(focus, self._suspicion, survey.messages) if strategy.skims else []
+        self._pending += self._by_rule() if strategy.skims else []
         heapq.heapify(self._pending)
         self._spent = {"decoding": 0.0, "testing": 0.0}
 
@@ -99,6 +100,13 @@ class Lead:
         lines, rows = self.suspect.lines, self.focus.rows
         above = rows[max(0, rows.index(row) - 1)]
         return 0.08 + max(lines.get(row, 0), 0.7 * lines.get(above, 0)) / max(lines.values())
+
+    def _by_rule(self) -> Iterator[Guess]:
+        focus, survey = self.focus, self.survey
+        yield from slips.undone(focus, self._suspicion, survey.messages)
+        yield from borrowing.from_file(focus, self._suspicion, survey.undefined)
+        for earlier in earlier_versions(survey.scope.project, focus.source.path):
+            yield from borrowing.from_history(focus, earlier)
 
     def skim(self, seconds: float) -> Iterator[Candidate | None]:
         """Candidates that need no model, the likeliest first."""
@@ -173,14 +181,24 @@ class Lead:
                 spent["decoding"] += time.monotonic() - start
                 yield None
 
-    def _rewritten(self, prompt: list[int], second: list[Forced], rng: Random) -> Iterator[Candidate | None]:
-        """Rewrites of the corrected answer, and in later rounds of the first, where the old code is out of sight."""
-        engine, trajectory, focus = self.engine, self.trajectory, self.focus
-        fixed = sum(row < max(focus.unit.body, focus.window.start) for row in focus.rows)
-        signature = sum(len(line.encode()) + 1 for line in focus.lines[:fixed])
+    @property
+    def _signature(self) -> str:
+        """The shown lines that a rewrite keeps."""
+        focus = self.focus
+        return "\n".join(focus.lines[: sum(row < max(focus.unit.body, focus.window.start) for row in focus.rows)])
+
+    def _redrafted(self, rng: Random) -> Iterator[Candidate | None]:
+        """New bodies, written with the old one out of sight."""
+        task = f"{self.task}\n\nFor now, {clip(self.engine, self.failure, EVIDENCE_TOKENS)}"
+        prompt = answering_once(self.engine, clip(self.engine, task, 2 * TASK_TOKENS), self.trajectory.language)
+        margin = indent(self.focus.source.lines[self.focus.unit.start])
+        for lines in redrafts(self.engine, prompt, self._signature, margin, len(self.trajectory.code), rng):
+            yield self.vetted(Guess(0, tuple(lines), "rewrite"))
+
+    def _rewritten(self, prompt: list[int], reading: list[Forced], rng: Random) -> Iterator[Candidate | None]:
+        """Rewrites of the corrected answer."""
+        engine, trajectory, signature = self.engine, self.trajectory, len(self._signature.encode()) + 1
         start = next(at for at in count() if len(engine.spell(trajectory.code[: at + 1])) >= signature)
-        afresh = focus.whole and self.rounds % 2 == 0
-        prompt, reading = (trajectory.opening, self.first_reading) if afresh else (prompt, second)
         for attempt in count():
             temperature = 0.7 * bool(attempt or self.rounds > 2)
             if not (begun := departure(reading, trajectory.code, start, temperature, rng)):
@@ -209,10 +227,14 @@ class Lead:
             self.forks.plant(len(prompt), second if afresh else self.first_reading, second)
             for name in self.survey.undefined:
                 self.forks.bind(name)
+            for _, attribute in self.survey.unset if self.focus.unit.names[-1:] == ("__init__",) else ():
+                self.forks.set_attribute(attribute)
             for candidate in self._forked():
                 yield candidate
                 if time.monotonic() > self._until - seconds * (0.1 if self.rounds == 1 else 0.3):
                     break
         self.forking = False
-        if self.rounds > 1 or len(code) < LONG_CODE or not self._strategy.forks:
+        if self.focus.whole and self.rounds % 2 == 0 and len(code) < LONG_CODE:
+            yield from self._redrafted(rng)
+        elif self.rounds > 1 or len(code) < LONG_CODE or not self._strategy.forks:
             yield from self._rewritten(prompt, second, rng)

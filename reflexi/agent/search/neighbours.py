@@ -20,7 +20,7 @@ def _changed(old: Sequence[str], new: Sequence[str]) -> tuple[int, int, int]:
     return head, len(old) - tail, len(new) - tail
 
 
-def _parts(old: Sequence[str], new: Sequence[str]) -> Iterator[list[str]]:
+def partly(old: Sequence[str], new: Sequence[str]) -> Iterator[list[str]]:
     """Some of the differences, fewest first, and at last all of them in the old layout."""
     head, old_stop, new_stop = _changed(old, new)
     was, now = (
@@ -43,7 +43,7 @@ def smaller(focus: Focus, new: list[str]) -> Iterator[list[str]]:
     steps = [step for step in SequenceMatcher(None, old, new, autojunk=False).get_opcodes() if step[0] != "equal"]
     for _, a, b, c, d in steps if len(steps) > 1 else ():
         yield new[:c] + old[a:b] + new[d:]
-    yield from _parts(old, new)
+    yield from partly(old, new)
     for a, b, row in ((a, b, row) for _, a, b, c, d in steps for row in range(c, d)):
         stop, beside = statement_end(new, row), [line for line in old[a:b] if indent(line) == indent(new[row])]
         if all(SequenceMatcher(None, line, new[row]).ratio() < 0.6 for line in beside):  # It replaces nothing.

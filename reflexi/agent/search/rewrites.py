@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from random import Random
 from typing import TYPE_CHECKING
 
+from reflexi.agent.model.pool import Full, Pool
 from reflexi.agent.model.trajectory import FENCE
 from reflexi.agent.model.writing import sample, write
 
 if TYPE_CHECKING:
     from reflexi.agent.model.engine import Engine, Forced
 
-EXTRA_TOKENS = 140
+EXTRA_TOKENS, SHORT_FUNCTION = 140, 100
 ELISION = re.compile(r"(?im)^\s*(\.\.\.\s*$|(#|//).*(\.\.\.|rest of|unchanged|remains? the same|as before))")
 
 
@@ -46,6 +48,20 @@ def rewrite(
                 yield (_without_docstring(body) if drop_docstring else body).split("\n")
             return
         yield None
+
+
+def redrafts(
+    engine: Engine, prompt: Sequence[int], signature: str, margin: str, size: int, rng: Random
+) -> Iterator[list[str]]:
+    """Functions of about `size` tokens, indented by `margin`. Decoded together, several take little longer than one."""
+    rows = 8 if size < SHORT_FUNCTION else 4
+    pool = Pool(engine, prompt, rows, rng)
+    pool.force(signature)
+    end = rf"\n[ \t]{{0,{len(margin)}}}(?=[^\s}}])"  # The next line that is no part of it.
+    heat = [0.3, *[0.8] * (rows - 1)]
+    with suppress(Full):
+        for _, text, whole in pool.finishing(size + SHORT_FUNCTION // 2, end, heat, banned=b'"""'):
+            yield from [(signature + text).split("\n")] if whole and text.strip() else []
 
 
 def _without_docstring(code: str) -> str:

@@ -2,7 +2,6 @@
 
 import math
 import re
-from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from difflib import get_close_matches
 
@@ -24,7 +23,6 @@ FAMILIES = [
 ]
 OPERATIONS = {"binary_operator", "boolean_operator", "binary_expression"}
 OPERAND = r"[\w.]+(?:\([^()]*\)|\[[^\[\]]*\])?"
-BINDING = re.compile(r"(?m)(?:^\s*(?=[\w, ]+ :?= )|for \(?)(?:let |var |const )?(?:mut )?([\w, ]+?)(?: :?= | in | of )")
 MISSING = re.compile(r"(?:NameError: name|has no attribute|unexpected keyword argument) '(\w+)'(.*)")
 # Each match of a pattern gives one edit for each replacement.
 PATTERNS: list[tuple[float, str, list[str | Callable[[re.Match[str]], str]]]] = [
@@ -75,18 +73,8 @@ def simpler(language: Language, line: str) -> Iterator[str]:
     yield re.sub(r"(?<![\w)\]])\[([^,\[\]]*)\]\[(?:0|-1)\]", r"\1", line)  # The one item of a list of one.
 
 
-def _variables(focus: Focus) -> dict[str, list[int]]:
-    """The parameters and the names assigned to, each with the lines that mention it."""
-    lines, (start, body) = focus.lines, (bisect_left(focus.rows, row) for row in (focus.unit.start, focus.unit.body))
-    head = re.sub(r":[^,)=]*|=[^,)]*|\)[^)]*$", "", " ".join(lines[start:body]).partition("(")[2])
-    bound = BINDING.findall("\n".join(lines[body:]))
-    names = set(WORD.findall(" ".join([head, *bound]))) - {"self", "cls"}
-    mentions = [set(WORD.findall(line)) for line in lines]
-    return {name: [row for row, found in enumerate(mentions) if name in found] for name in sorted(names)}
-
-
-def _in_line(focus: Focus, row: int, variables: dict[str, list[int]]) -> Iterator[tuple[float, str]]:
-    language = focus.source.language
+def _in_line(focus: Focus, row: int) -> Iterator[tuple[float, str]]:
+    language, variables = focus.source.language, focus.variables
     line = split_comment(focus.lines[row], language.comment)[0]
     strings = [range(match.start() + 1, match.end()) for match in LEXEME.finditer(line) if match[0][0] in "'\""]
     yield from swaps(line)
@@ -146,11 +134,10 @@ def undone(focus: Focus, suspicion: Callable[[int], float], messages: str) -> It
     """`messages` are those of the failures."""
     yield from _respelled(focus, messages)
     lines = focus.lines
-    variables = _variables(focus)
     for index, row in enumerate(focus.rows):
         if row in focus.window and row >= focus.unit.body:
             base = BASE_COST - 1.5 * math.log(suspicion(row))
-            for cost, line in _in_line(focus, index, variables):
+            for cost, line in _in_line(focus, index):
                 if line != lines[index]:
                     yield Guess(base + cost, (*lines[:index], line, *lines[index + 1 :]), "edit")
             yield from (Guess(base + cost, tuple(moved), "edit") for cost, moved in _moves(lines, index))

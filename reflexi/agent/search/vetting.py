@@ -8,6 +8,7 @@ from reflexi.agent.checks.survey import Survey
 from reflexi.agent.code.dead_code import dead_code
 from reflexi.agent.code.focus import Focus
 from reflexi.agent.code.lines import LEXEME, indent, indent_steps, split_comment
+from reflexi.agent.code.names import defined_names
 from reflexi.agent.code.source import Edit
 from reflexi.agent.code.syntax import parse, standalone
 
@@ -65,7 +66,8 @@ class Vetter:
         asserts = [{line.strip() for line in side if "assert" in line} for side in (removed, added)]
         vanished = Counter(DEFINITION.findall(old)) - Counter(DEFINITION.findall(new))
         fresh = Counter(DEFINITION.findall(new)) - Counter(DEFINITION.findall(old))
-        if any(name in fresh for name in self._focus.unit.names):  # A second definition would shadow the first.
+        taken = self._focus.unit.names or defined_names(self._focus.source)
+        if any(name in fresh for name in taken):  # One definition would shadow the other.
             return True
         if escapes or (asserts[0] != asserts[1] and "assert" not in self._wish):
             return True

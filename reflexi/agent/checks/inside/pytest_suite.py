@@ -17,6 +17,13 @@ def _nothing(*_: Any, **__: Any) -> str:
     return ""
 
 
+def _lacking(item: Any) -> Message:
+    """A fixture that nothing provides. Another may have failed first, but the test could never have run."""
+    known = getattr(getattr(item, "_fixtureinfo", None), "name2fixturedefs", {})
+    names = [name for name in getattr(item, "fixturenames", ()) if name != "request" and not known.get(name)]
+    return {"message": f"FixtureLookupError: ({names[0]!r})"} if names else {}
+
+
 class Plugin:
     def __init__(self, session: Session, only: list[str]) -> None:
         self._session, self._only = session, only
@@ -56,11 +63,12 @@ class Plugin:
             self._compared = {"operator": op, "actual": shown(left), "expected": shown(right)}
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
-    def pytest_runtest_makereport(self, call: Any) -> Wrapper:
+    def pytest_runtest_makereport(self, item: Any, call: Any) -> Wrapper:
         report = (yield).get_result()
         if report.failed and self._outcome[0] != "failed":
             error = call.excinfo.value if call.excinfo else AssertionError(str(report.longrepr))
-            self._outcome = "failed", error, self._compared if isinstance(error, AssertionError) else {}
+            details = self._compared if isinstance(error, AssertionError) else {}
+            self._outcome = "failed", error, (report.when == "setup" and _lacking(item)) or details
         elif report.when == "call" and report.passed and self._outcome[0] != "failed":
             self._outcome = "passed", None, {}
 

@@ -20,6 +20,7 @@ from .swap import Swapper, check_syntax
 from .watch import Watcher
 
 GRACE = 0.5  # For code that a signal cannot interrupt.
+MUST_PASS = 1e9
 
 Outcome = Tuple[str, Optional[BaseException], Message]
 """passed, failed or skipped; the exception; and further details of the failure."""
@@ -43,7 +44,7 @@ class Session:
         os.dup2(self._complaints.fileno(), 2)
         alarm(request["limit"], self._hung_on_import)
         if request["detail"]:  # Tracing would slow the import by half.
-            watcher.start(True)
+            watcher.start(True, True)
 
     def _hung_on_import(self, _: int, frame: Any) -> None:
         self.watcher.stop()
@@ -135,12 +136,14 @@ class Session:
         tests, denied, end = request["tests"], set(self.watcher.denied), perf_counter() + request["budget"]
         for test, following in zip(tests, [*(test["id"] for test in tests[1:]), None]):
             self.watcher.denied = set(denied)
-            passed = self._run_one(test, following, request["detail"])
+            # Tracing slows a test severalfold, and only one that may fail and go on has use for its progress.
+            traced = request["detail"] or not (request.get("once") or test["floor"] >= MUST_PASS)
+            passed = self._run_one(test, following, request["detail"], traced)
             if (not passed and self.watcher.progress < test["floor"]) or perf_counter() > end:
                 break
         self._channel.send(done="finished")
 
-    def _run_one(self, test: Message, following: str | None, detail: bool) -> bool:
+    def _run_one(self, test: Message, following: str | None, detail: bool, traced: bool) -> bool:
         watcher, start = self.watcher, perf_counter()
 
         def report(outcome: str, failure: Message | None) -> None:
@@ -155,7 +158,7 @@ class Session:
             os._exit(0)
 
         alarm(test["limit"], hung)
-        watcher.start(detail)
+        watcher.start(detail, traced)
         try:
             outcome, error, more = self._run_test(test["id"], following)
         except BaseException as escaped:

@@ -73,16 +73,19 @@ class Watcher:
         self.entered: set[tuple[str, int]] = set()
         """The file and first line of each function that ran."""
 
-    def start(self, detail: bool) -> None:
+    def start(self, detail: bool, traced: bool) -> None:
         self._reset(detail)
-        sys.settrace(self._on_call)
-        threading.settrace(self._on_call)
+        tracer = self._on_call if traced else None
+        threading.settrace(tracer)
+        sys.settrace(tracer)
 
     def stop(self) -> None:
         sys.settrace(None)
 
     def _on_call(self, frame: FrameType, event: str, arg: Any) -> Any:
         code = frame.f_code
+        if self._places.get(code.co_filename, True) is None:  # Most calls are the test runner's own.
+            return None
         place = self.place(code.co_filename)
         if place is None:
             return None
