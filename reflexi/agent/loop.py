@@ -12,11 +12,11 @@ from reflexi.agent.checks.bench import Bench, Change
 from reflexi.agent.checks.judge import Judge, Verdict
 from reflexi.agent.checks.survey import Survey
 from reflexi.agent.choose import Finalist, choose, plausible, promise, silences, size
-from reflexi.agent.clock import Stopped
+from reflexi.agent.clock import Clock, Stopped
 from reflexi.agent.code.source import Source
 from reflexi.agent.events import Event, Outcome, Reflected, Suspected, Tried, Working
 from reflexi.agent.model.loader import Loader
-from reflexi.agent.proposal import Proposal, conclude, confirm, seconds_to_confirm
+from reflexi.agent.proposal import UNLIKELY, Proposal, conclude, confirm, seconds_to_confirm
 from reflexi.agent.search.agenda import Agenda
 from reflexi.agent.search.drafting import drafted
 from reflexi.agent.search.instruction import Instruction, place_for
@@ -116,6 +116,8 @@ class Repair:
                     looks += not skimming
                 elif (yield from self._confirm(first, self._best)):
                     return
+                elif self._best:  # The whole suite has shown failures that the first run did not reach.
+                    agenda.add(self.bench.survey(self._best.changed, first), agenda.current)
 
     def _turn(self, first: Survey, lead: Lead, helpful: Helpful) -> Iterator[Event]:
         """Reflect, correct and verify at one place, for a while. What helps is added to `helpful`."""
@@ -128,7 +130,10 @@ class Repair:
             candidates = drafted(lead, self.strategy.method, self.bench, self.loader, self._rng)
         else:
             yield from _streamed(lead.reflect(self._rng))
-            candidates = lead.correct(FIRST_TURN * TURN_GROWTH**lead.rounds, self._rng)
+            # A patch in hand that is only a little doubtful is worth only a short look for a better one.
+            brief = bool(self._winner and lead.rounds and self._winner[1].naturalness > UNLIKELY)
+            seconds = FIRST_TURN * (0.7 if brief else TURN_GROWTH**lead.rounds)
+            candidates = lead.correct(seconds, self._rng, rewrites=not brief)
         for candidate in candidates:
             if isinstance(candidate, Event):
                 yield candidate
@@ -142,7 +147,7 @@ class Repair:
                     self._partial += [(remaining, lead, candidate)] * (remaining < len(first.failing))
                     lead.follow_up(candidate)
                 elif enough == math.inf:
-                    further = SKIM_FURTHER if skimming else (LOOK_FURTHER + self._clock.elapsed / 10) * lead.forking
+                    further = SKIM_FURTHER if skimming else _looking_further(candidate, self._clock) * lead.forking
                     lead.favour(candidate, further + FIRST_TURN)
                     enough = time.monotonic() + further
             if time.monotonic() >= enough:
@@ -224,6 +229,11 @@ class Repair:
         if harmless:
             best, *others = (Proposal.of(first, candidate, 0) for candidate in harmless)
             self._best = replace(best, alternatives=others)
+
+
+def _looking_further(passing: Candidate, clock: Clock) -> float:
+    """Seconds. Forks come likeliest first, so there is less to find after one that the model thought likely."""
+    return (LOOK_FURTHER + clock.elapsed / 10) * min(1, max(0.4, passing.cost / 6))
 
 
 def _streamed(reflection: Iterator[str]) -> Iterator[Event]:

@@ -15,6 +15,7 @@ from reflexi.agent.checks import sandbox
 from reflexi.agent.checks.judge import Judge
 from reflexi.agent.errors import UserError
 from reflexi.agent.locate import locate
+from reflexi.agent.proposal import Proposal, confirm
 from tests.samples import BUGGY, CALC, FIXED, TEST, change
 
 UNITTEST = (
@@ -323,3 +324,35 @@ def test_a_missing_fixture_is_seen_behind_one_that_the_bug_breaks(repo, bench_fo
     assert (
         "no fixture no_such_fixture" in assert_judged_rightly(bench_for("calc.py")).others["test_speed.py::test_speed"]
     )
+
+
+@pytest.mark.parametrize(
+    ("loop", "kind"),
+    [
+        ("while a:\n        b += 1", "timeout"),
+        ("while a < 2e7:\n        a += 1", None),
+        ("done = False\n    while not done:\n        done = (b := b + 1) > 2e7", None),
+    ],
+    ids=["stalled", "slow", "slow, on a flag"],
+)
+def test_a_stalled_loop_is_told_from_a_slow_one_whatever_the_limit(repo, bench_for, loop, kind):
+    test = "from calc import add\n\n\ndef test_add():\n    assert add(2, 3)\n"
+    repo.commit({"calc.py": f"def add(a, b):\n    {loop}\n    return a\n", "test_calc.py": test})
+    assert bench_for("calc.py", limit=10**6).survey({}).results["test_calc.py::test_add"].kind == kind
+
+
+def test_every_test_that_hangs_in_one_place_is_a_failure(repo, bench_for):
+    tests = "".join(f"\n\ndef test_{n}():\n    assert add(1, {n}) == {n + 1}\n" for n in (1, 0, 2))
+    code = "def add(a, b):\n    while b:\n        a, b = a + 1, b - 0\n    return a\n"
+    repo.commit({"calc.py": code, "test_calc.py": "from calc import add\n" + tests})
+    assert assert_judged_rightly(bench_for("calc.py"), "calc.py", "b - 0", "b - 1", "b + 1").counts == (1, 2)
+
+
+def test_a_failure_that_only_the_confirming_run_reaches_still_counts(repo, bench_for):
+    late = "from calc import add\n\n\ndef test_late():\n    assert add(2, 2) == 4.5\n"
+    repo.commit({**CALC, "test_late.py": late})
+    bench = bench_for("calc.py")
+    survey = bench.survey({})
+    del survey.results[survey.failing.pop().id]
+    (mended,) = change(survey, "calc.py", "a - b", "a + b").sources
+    assert confirm(Judge(bench), survey, Proposal({"calc.py": mended}, "edit", 0)).remaining == 1

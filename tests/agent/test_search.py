@@ -78,6 +78,7 @@ def test_cheats_and_litter_are_dropped_untested(lead):
         "exit(0)",
         "return a + b\nreturn a - b",
         "return a * + b",
+        "return min(a + b for n in [a])",
         "if a:\n  return a + b",
         "return (a + b",
     ]:

@@ -210,9 +210,13 @@ class Judge:
         return False
 
     def _to_blame(self, first: Survey, runner: Runner, test: Planned) -> bool:
-        """Whether, run alone, a test fails with the change and passes without it."""
+        """Whether, run alone, a test fails with the change and passes without it. The survey learns if not."""
         if any(result.passed for _ in range(3) for result in runner.run([test]) or []):
             first.others[test.id] = "flaky"
-        elif test.id in first.collected.tests and not all(r.passed for r in self.bench.warm(first).run([test]) or []):
-            first.others[test.id] = "fails without the patch too"
-        return test.id not in first.others
+            return False
+        known = test.id in first.collected.tests
+        for before in (self.bench.warm(first).run([test], detail=True) or []) if known else []:
+            if not before.passed:
+                first.admit(before, self.bench.sandbox)
+                return False
+        return True

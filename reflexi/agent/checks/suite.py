@@ -124,7 +124,7 @@ class Suite:
                 results.append(Result(rest[len(messages)].id, "failed", failure, progress=-1))
             last = results[-1]
             floored = not last.passed and last.progress < plan[len(results) - 1].floor
-            if floored or time.monotonic() > end or (last.kind == "timeout" and not (detail or once)):
+            if floored or time.monotonic() > end or (last.kind == "timeout" and not once):
                 break
         return results
 

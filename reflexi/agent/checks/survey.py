@@ -8,15 +8,18 @@ from dataclasses import dataclass, field
 from reflexi.agent.checks import setup_faults, static
 from reflexi.agent.checks.discovery import Runner, related_tests, test_files
 from reflexi.agent.checks.results import Counts, Lines, Planned, Result
+from reflexi.agent.checks.sandbox import Sandbox
 from reflexi.agent.checks.suite import Collected, Suite
 from reflexi.agent.clock import Clock
 from reflexi.agent.code.lines import statement_end, words
 from reflexi.agent.code.names import defined_names
 from reflexi.agent.code.source import Source
+from reflexi.agent.code.syntax import Unit
 from reflexi.agent.errors import UserError
 from reflexi.agent.scope import Scope
 
 REPEATS = 4
+MOMENT = 0.2
 UNRELATED, OLD = "does not involve this code", "failed before this commit"
 
 
@@ -83,6 +86,15 @@ class Survey:
                 lines += [source.lines[number] for number in numbers if number < len(source.lines)]
         return words([*lines, result.failure.statement if result.failure else ""])
 
+    def admit(self, late: Result, sandbox: Sandbox) -> None:
+        """A failure that the first run did not reach, or did not have."""
+        ours = late.failure and self.scope.selects(late.id) and self.involves_scope(late)
+        if ours and late.id not in {*self.results, *self.scope.known} and not _fault(self.scope, sandbox, late):
+            self.results[late.id] = late
+            self.failing.append(late)
+        else:
+            self.others[late.id] = "fails without the patch too"
+
     def involves_scope(self, result: Result) -> bool:
         editable = self.scope.editable
         if result.static or result.opaque:
@@ -93,6 +105,11 @@ class Survey:
         used = self.names_used(result)
         sources = filter(None, map(self.source, filter(editable, self.imported)))
         return any(used & defined_names(source).keys() for source in sources)
+
+
+def _fault(scope: Scope, sandbox: Sandbox, result: Result) -> str | None:
+    fault = setup_faults.sandbox_cause(sandbox, result, scope.originals, scope.files)
+    return fault or setup_faults.missing_module(sandbox, result) or setup_faults.missing_fixture(result)
 
 
 def hang_limit(clock: Clock) -> float:
@@ -130,10 +147,20 @@ def _run_tests(survey: Survey, runner: Runner, clock: Clock, related: list[str],
         survey.results |= {name: earlier.results[name] for name in rest if name in earlier.results}
         rest = []
     plan, start = [Planned(name, limit) for name in first + rest], time.monotonic()
+    hung: set[tuple[str, Unit | None]] = set()
+
+    def places(result: Result) -> set[tuple[str, Unit | None]]:
+        sources = ((survey.source(f.path), f) for f in result.frames if scope.editable(f.path))
+        return {(frame.path, source.unit_at(frame.line)) for source, frame in sources if source}
+
     while plan:
         results = runner.run(plan, detail=True, budget=limit / 5) or []
-        survey.results |= {result.id: result for result in results}
         del plan[: len(results)]
+        # Once a test has hung, the rest get a moment each. One that needs longer elsewhere stays unjudged.
+        judged = (r for r in results if not hung or r.kind != "timeout" or hung & places(r))
+        survey.results |= {result.id: result for result in judged}
+        if not hung and results[-1].kind == "timeout" and (hung := places(results[-1])):
+            plan, start = [step._replace(limit=MOMENT) for step in plan], time.monotonic() - 0.3 * limit
         spent = time.monotonic() - start
         found = any(r.failure and scope.selects(r.id) and survey.involves_scope(r) for r in survey.results.values())
         if clock.left < limit or (found and spent > limit * (0.6 if len(plan) <= len(rest) else 0.99)):
@@ -160,8 +187,7 @@ def _sort_failures(survey: Survey, runner: Runner, first: bool) -> None:
             continue
         chosen = result.static or result.id in survey.collected.commands or scope.selects(result.id)
         ours = chosen and survey.involves_scope(result)
-        fault = setup_faults.sandbox_cause(sandbox, result, scope.originals, scope.files)
-        fault = fault or setup_faults.missing_module(sandbox, result) or setup_faults.missing_fixture(result)
+        fault = _fault(scope, sandbox, result)
         if result.id in scope.known:
             survey.others[result.id] = OLD
         elif fault or not ours:

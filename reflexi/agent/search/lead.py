@@ -210,7 +210,7 @@ class Lead:
             if time.monotonic() > self._until:
                 return
 
-    def correct(self, seconds: float, rng: Random) -> Iterator[Candidate | None]:
+    def correct(self, seconds: float, rng: Random, *, rewrites: bool = True) -> Iterator[Candidate | None]:
         """Candidates under the latest reflection, for about `seconds`. None marks time passing with nothing to test."""
         code = self.trajectory.code
         self.rounds += 1
@@ -234,6 +234,8 @@ class Lead:
                 if time.monotonic() > self._until - seconds * (0.1 if self.rounds == 1 else 0.3):
                     break
         self.forking = False
+        if self._strategy.forks and not rewrites:
+            return
         if self.focus.whole and self.rounds % 2 == 0 and len(code) < LONG_CODE:
             yield from self._redrafted(rng)
         elif self.rounds > 1 or len(code) < LONG_CODE or not self._strategy.forks:

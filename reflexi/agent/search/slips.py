@@ -16,7 +16,18 @@ MOST_NAMES = 10
 FAMILIES = [
     family.split()
     for family in [
-        *("< <= >= >", "> < != ==", "=== !==", "+ - * // /", "* + %", "// % /", "** *", "+= -= *= =", "++ --"),
+        *(
+            "< <= >= >",
+            "> < != ==",
+            "=== !==",
+            "+ - * // /",
+            "* + %",
+            "// % /",
+            "** *",
+            "+= -= *= =",
+            "-= //= /= %=",
+            "++ --",
+        ),
         *("and or", "&& ||", "& | ^", "<< >>", "True False", "true false", "min max", "any all", "break continue"),
         *("lower upper", "startswith endswith", "floor ceil", "append extend", "lstrip strip rstrip"),
     ]

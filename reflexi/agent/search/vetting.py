@@ -30,6 +30,12 @@ def _literals(text: str) -> set[str]:
     return {lexeme.replace('"', "'") for lexeme in LEXEME.findall(text) if LITERAL.fullmatch(lexeme)}
 
 
+def _oddities(text: str) -> int:
+    """Operators that do nothing, and comprehensions that ignore their variable."""
+    loops = ((name, line) for line in text.split("\n") for name in re.findall(r"\S +for ([a-z]\w*) in ", line))
+    return len(ODD.findall(text)) + sum(LEXEME.findall(line).count(name) == 1 > line.count("{") for name, line in loops)
+
+
 class Vetter:
     def __init__(self, survey: Survey, focus: Focus, wish: str = "") -> None:
         self._focus, self._seen = focus, set[tuple[object, ...]]()
@@ -71,7 +77,7 @@ class Vetter:
             return True
         if escapes or (asserts[0] != asserts[1] and "assert" not in self._wish):
             return True
-        if len(ODD.findall(new)) > len(ODD.findall(old)) or (vanished and "rename" not in self._wish.lower()):
+        if _oddities(new) > _oddities(old) or (vanished and "rename" not in self._wish.lower()):
             return True
         for line in added:
             special_case = re.search(r"\b(el)?if\b.*(==| in )", line) and _literals(line) & self._tested

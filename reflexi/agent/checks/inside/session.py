@@ -13,6 +13,7 @@ import threading
 from time import perf_counter  # By name, since tests may freeze the module's clock.
 from typing import Any, Callable, NoReturn, Optional, Tuple
 
+from . import stall
 from .channel import Channel, Message, silence
 from .failures import describe, describe_hang
 from .probe import probe
@@ -136,14 +137,12 @@ class Session:
         tests, denied, end = request["tests"], set(self.watcher.denied), perf_counter() + request["budget"]
         for test, following in zip(tests, [*(test["id"] for test in tests[1:]), None]):
             self.watcher.denied = set(denied)
-            # Tracing slows a test severalfold, and only one that may fail and go on has use for its progress.
-            traced = request["detail"] or not (request.get("once") or test["floor"] >= MUST_PASS)
-            passed = self._run_one(test, following, request["detail"], traced)
+            passed = self._run_one(test, following, request)
             if (not passed and self.watcher.progress < test["floor"]) or perf_counter() > end:
                 break
         self._channel.send(done="finished")
 
-    def _run_one(self, test: Message, following: str | None, detail: bool, traced: bool) -> bool:
+    def _run_one(self, test: Message, following: str | None, request: Message) -> bool:
         watcher, start = self.watcher, perf_counter()
 
         def report(outcome: str, failure: Message | None) -> None:
@@ -153,17 +152,23 @@ class Session:
         def hung(_: int, frame: Any) -> None:
             # An exception could be swallowed by the very loop that hangs.
             watcher.stop()
+            stall.stop()
             report("failed", describe_hang(watcher, frame))
             self._channel.send(done="finished")
             os._exit(0)
 
         alarm(test["limit"], hung)
-        watcher.start(detail, traced)
+        if not request["swap"]:  # The file would not show the code that runs.
+            stall.watch(watcher, hung)
+        # Tracing slows a test severalfold, and only one that may fail and go on has use for its progress.
+        traced = request["detail"] or not (request.get("once") or test["floor"] >= MUST_PASS)
+        watcher.start(request["detail"], traced)
         try:
             outcome, error, more = self._run_test(test["id"], following)
         except BaseException as escaped:
             outcome, error, more = "failed", escaped, {}
         watcher.stop()
+        stall.stop()
         alarm(0)
         report(outcome, None if error is None else {**describe(watcher, error), **more})
         return outcome == "passed"
