@@ -33,9 +33,9 @@ def before_rewriting(task: Task, *, disguised: bool = False) -> str | None:
         text = lines[name.lineno - 1]
         lines[name.lineno - 1] = text[: name.col_offset] + b"old_" + text[name.col_offset :]
     if disguised:
-        name, end = function.name, function.end_lineno or 0
+        title, end = function.name, function.end_lineno or 0
         lines[function.lineno - 1] = lines[function.lineno - 1].replace(b"def ", b"def old_", 1)
-        lines.insert(end, f"{' ' * function.col_offset}{name} = old_{name}".encode())
+        lines.insert(end, f"{' ' * function.col_offset}{title} = old_{title}".encode())
     return b"\n".join(lines).decode()
 
 

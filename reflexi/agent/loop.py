@@ -11,24 +11,24 @@ from reflexi.agent import evidence
 from reflexi.agent.checks.bench import Bench, Change
 from reflexi.agent.checks.judge import Judge, Verdict
 from reflexi.agent.checks.survey import Survey
-from reflexi.agent.choose import Finalist, choose, plausible, promise, silences, size
+from reflexi.agent.choose import silences, size
 from reflexi.agent.clock import Clock, Stopped
 from reflexi.agent.code.source import Source
 from reflexi.agent.events import Event, Outcome, Reflected, Suspected, Tried, Working
 from reflexi.agent.model.loader import Loader
-from reflexi.agent.proposal import UNLIKELY, Proposal, conclude, confirm, seconds_to_confirm
+from reflexi.agent.proposal import Proposal, conclude, confirm, seconds_to_confirm
 from reflexi.agent.search.agenda import Agenda
 from reflexi.agent.search.drafting import drafted
 from reflexi.agent.search.instruction import Instruction, place_for
 from reflexi.agent.search.lead import Candidate, Lead
+from reflexi.agent.standings import Standings
 from reflexi.agent.strategy import Strategy
 
 FIRST_TURN, TURN_GROWTH = 6.0, 1.5
 SKIM, SKIM_FURTHER = 1.5, 0.35
 LOOK_FURTHER = 1.2
 CHOOSING = 2.0
-EARLIER_EDIT_COST = 8
-VERSIONS_COMPARED = PARTIALS_READ = 4
+VERSIONS_COMPARED = 4
 
 Helpful = list[tuple[Candidate, Verdict]]
 
@@ -53,17 +53,13 @@ class Repair:
     def __post_init__(self) -> None:
         self._judge, self._clock, self._rng = Judge(self.bench), self.bench.clock, Random(self.seed)
         self._outcome = Outcome("not_fixed", model=self.loader.name)
-        self._best: Proposal | None = None
-        self._finalists: dict[Lead, list[Finalist]] = {}
-        self._winner: tuple[Lead, Finalist] | None = None
-        self._partial: list[tuple[int, Lead, Candidate]] = []
-        """Candidates that mend some failures, each with the number that it leaves."""
+        self._standings = Standings(self._judge, self.loader, self._rng, self.rejected)
         self._tokens_before = self.loader.tokens
         self.first: Survey | None = None
         self._confirming = self._choosing = 0.0
 
     def events(self) -> Iterator[Event]:
-        first = None
+        first, standings = None, self._standings
         try:
             yield Working("Running the tests")
             first = self.first = self.bench.survey(dict(self.base))
@@ -77,19 +73,20 @@ class Repair:
                 yield from self._search(first) if first.failing else self._carry_out(first, self.wish or "")
         except Stopped:
             pass
-        if self._best and self._best.results is None and self._best.remaining:
-            self._settle()
-        if first and self._best and self._best.results is None and not self._clock.cancelled.is_set():
-            yield from self._confirm(first, self._best)
+        self._clock.reserve = self._confirming
+        standings.settle()
+        if first and standings.best and standings.best.results is None and not self._clock.cancelled.is_set():
+            yield from self._confirm(first)
         self._outcome.tokens = self.loader.tokens - self._tokens_before
-        yield conclude(self._outcome, first, self._best, self._clock, wished=bool(self.wish))
+        yield conclude(self._outcome, first, standings.best, self._clock, wished=bool(self.wish))
 
     def _hold_back(self) -> None:
         """Time to choose is kept only once there is something to choose from."""
-        self._clock.reserve = self._confirming + self._choosing * (1 + bool(self._best.remaining) if self._best else 0)
+        best = self._standings.best
+        self._clock.reserve = self._confirming + self._choosing * (1 + bool(best.remaining) if best else 0)
 
     def _search(self, first: Survey) -> Iterator[Event]:
-        agenda = Agenda(self._engine, self.strategy, self.wish)
+        agenda, standings = Agenda(self._engine, self.strategy, self.wish), self._standings
         suspects = agenda.add(first, 1)
         self._outcome.suspects = [f"{s.source.path}:{s.top_lines[0] + 1} ({s.unit.title})" for s in suspects[:5]]
         looks, kept = 0, dict[Lead, Helpful]()
@@ -103,21 +100,20 @@ class Repair:
                 if skimming:
                     yield from _streamed(lead.explain(passing[0], self._rng))
                 yield Working("Choosing among the patches that pass")
-                self._choose(lead, passing)
+                standings.rank(lead, passing)
             self._hold_back()
             self._clock.check()
             if skimming and not passing:  # An edit that helps may do so by luck, so the model gets its turn first.
                 kept[lead] = helpful
-            elif helpful and not (passing or self._finalists):
+            elif helpful and not standings.ranked:
                 self._build_on(lead, helpful, agenda)
-            if self._best and not self._best.remaining:
-                wanted = self._winner[1].second_looks(read=bool(self._winner[0].rounds)) if self._winner else 0
-                if wanted and looks + (not skimming) <= wanted:
+            if standings.best and not standings.best.remaining:
+                if standings.second_looks and looks + (not skimming) <= standings.second_looks:
                     looks += not skimming
-                elif (yield from self._confirm(first, self._best)):
+                elif (yield from self._confirm(first)):
                     return
-                elif self._best:  # The whole suite has shown failures that the first run did not reach.
-                    agenda.add(self.bench.survey(self._best.changed, first), agenda.current)
+                elif standings.best:  # The whole suite has shown failures that the first run did not reach.
+                    agenda.add(self.bench.survey(standings.best.changed, first), agenda.current)
 
     def _turn(self, first: Survey, lead: Lead, helpful: Helpful) -> Iterator[Event]:
         """Reflect, correct and verify at one place, for a while. What helps is added to `helpful`."""
@@ -131,7 +127,7 @@ class Repair:
         else:
             yield from _streamed(lead.reflect(self._rng))
             # A patch in hand that is only a little doubtful is worth only a short look for a better one.
-            brief = bool(self._winner and lead.rounds and self._winner[1].naturalness > UNLIKELY)
+            brief = self._standings.likely and lead.rounds > 0
             seconds = FIRST_TURN * (0.7 if brief else TURN_GROWTH**lead.rounds)
             candidates = lead.correct(seconds, self._rng, rewrites=not brief)
         for candidate in candidates:
@@ -139,12 +135,9 @@ class Repair:
                 yield candidate
             elif candidate and (verdict := (yield from self._verify(lead.survey, candidate))).helps:
                 helpful.append((candidate, verdict))
-                remaining = len(lead.survey.failing) - verdict.mended
-                if remaining < (self._best.remaining if self._best else len(first.failing)):
-                    self._best = Proposal.of(lead.survey, candidate, remaining)  # In case the run is stopped.
-                    self._hold_back()
+                self._standings.enter(lead, candidate, verdict, len(first.failing))
+                self._hold_back()
                 if verdict.kind != "passes":
-                    self._partial += [(remaining, lead, candidate)] * (remaining < len(first.failing))
                     lead.follow_up(candidate)
                 elif enough == math.inf:
                     further = SKIM_FURTHER if skimming else _looking_further(candidate, self._clock) * lead.forking
@@ -164,17 +157,6 @@ class Repair:
         yield Tried(self._outcome.tried, candidate.summary, verdict.kind, self._outcome.tokens)
         return verdict
 
-    def _choose(self, lead: Lead, passing: list[Candidate]) -> None:
-        """Rank what passes at this place, then against what passed at others."""
-        earlier = [finalist.candidate for finalist in self._finalists.get(lead, [])]
-        self._finalists[lead] = choose(self._judge, lead, earlier + passing, self._rng, self.loader)
-        pairs = [(lead, finalist) for lead, finalists in self._finalists.items() for finalist in finalists]
-        pairs = [pair for pair in pairs if pair[1].candidate.change.sources[0].data not in self.rejected]
-        pairs.sort(key=lambda pair: EARLIER_EDIT_COST * bool(pair[0].survey.changed) - pair[1].score)
-        if proposals := [Proposal.of(lead.survey, finalist.candidate, 0, finalist.calls) for lead, finalist in pairs]:
-            self._best, self._winner = replace(proposals[0], alternatives=proposals[1:]), pairs[0]
-            self._outcome.naturalness = pairs[0][1].naturalness
-
     def _build_on(self, lead: Lead, helpful: Helpful, agenda: Agenda) -> None:
         """Make the most helpful candidate the next round's answer."""
         helpful = sorted(helpful, key=lambda pair: size(pair[0]) + pair[0].cost / 2)
@@ -185,28 +167,16 @@ class Repair:
             lucky = silences(lead, candidate, verdict.mended)
             agenda.add(survey, agenda.current * (0.4 if lucky else 1.5 if verdict.mended else 0.6))
         else:
-            self._best = proposal
+            self._standings.best = proposal
 
-    def _settle(self) -> None:
-        """Many edits mend a check or two by luck, so a partial patch is offered only if it reads well."""
-        self._clock.reserve = self._confirming
-        ranked = sorted(self._partial, key=lambda entry: (entry[0], promise(entry[2])))
-        with suppress(Stopped):
-            for remaining, lead, candidate in ranked[:PARTIALS_READ]:
-                believed = plausible(lead, candidate, len(lead.survey.failing) - remaining)
-                self._best = Proposal.of(lead.survey, candidate, remaining) if believed else None
-                if self._best:
-                    return
-
-    def _confirm(self, first: Survey, best: Proposal) -> Generator[Event, None, bool]:
-        """Keep `best`, or else an alternative, if a fresh process bears it out. Returns whether all is mended."""
+    def _confirm(self, first: Survey) -> Generator[Event, None, bool]:
+        """Keep the best patch, or else an alternative, if a fresh process bears it out. True if all is mended."""
         yield Working("Confirming in a fresh process")
-        self._clock.reserve, self._best, self._finalists, self._winner = 0, None, {}, None
-        proposals = [best, *best.alternatives]
+        self._clock.reserve, proposals = 0, self._standings.withdraw()
         for index, proposal in enumerate(proposals):
             confirmed = confirm(self._judge, first, proposal)
             if confirmed and confirmed.remaining < max(1, len(first.failing)):
-                self._best = replace(confirmed, alternatives=proposals[index + 1 :])
+                self._standings.best = replace(confirmed, alternatives=proposals[index + 1 :])
                 return not confirmed.remaining
         return False
 
@@ -220,7 +190,7 @@ class Repair:
         for candidate in instruction.correct(self._rng):
             if candidate and (yield from self._verify(first, candidate)).kind == "passes":
                 harmless.append(candidate)
-                self._best = Proposal.of(first, harmless[0], 0)
+                self._standings.best = Proposal.of(first, harmless[0], 0)
             if len(harmless) >= VERSIONS_COMPARED or (harmless and self._clock.elapsed > self._clock.left / 2):
                 break
         if len(harmless) > 1:
@@ -228,7 +198,7 @@ class Repair:
             harmless.sort(key=instruction.fit, reverse=True)
         if harmless:
             best, *others = (Proposal.of(first, candidate, 0) for candidate in harmless)
-            self._best = replace(best, alternatives=others)
+            self._standings.best = replace(best, alternatives=others)
 
 
 def _looking_further(passing: Candidate, clock: Clock) -> float:

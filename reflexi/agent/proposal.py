@@ -27,14 +27,18 @@ class Proposal:
     rounds: bool = False
     """Whether it was built on an earlier round's edit, which a later one may have made needless."""
     calls: Sequence[Call] = ()
+    naturalness: float = 0.0
+    """How much likelier the model finds it than the old code, in nats."""
     results: dict[str, Result] | None = None
     """What a fresh process found. None until one has run."""
     alternatives: Sequence["Proposal"] = ()
 
     @classmethod
-    def of(cls, survey: Survey, candidate: Candidate, remaining: int, calls: Sequence[Call] = ()) -> "Proposal":
+    def of(
+        cls, survey: Survey, candidate: Candidate, remaining: int, calls: Sequence[Call] = (), naturalness: float = 0
+    ) -> "Proposal":
         changed = {**survey.changed, **{source.path: source for source in candidate.change.sources}}
-        return cls(changed, candidate.origin, remaining, bool(survey.changed), calls)
+        return cls(changed, candidate.origin, remaining, bool(survey.changed), calls, naturalness)
 
     def patch(self, first: Survey) -> Patch:
         changes = {path: FileChange(first.scope.originals[path].data, new.data) for path, new in self.changed.items()}
@@ -111,7 +115,7 @@ def conclude(
         outcome.notes.append(f"What would help: {advice}, or a larger --time-limit or --model.")
     else:
         _describe(outcome, first, best)
-        if outcome.naturalness < UNLIKELY:
+        if best.naturalness < UNLIKELY:
             outcome.notes.append("The model finds this less likely than the old code: it may only satisfy the tests.")
         if best.results is None:
             outcome.notes.append(f"{stop} before this patch was confirmed in a fresh process: test it yourself.")
@@ -122,7 +126,7 @@ def conclude(
 
 
 def _describe(outcome: Outcome, first: Survey, best: Proposal) -> None:
-    outcome.patch, outcome.origin = best.patch(first), best.origin
+    outcome.patch, outcome.origin, outcome.naturalness = best.patch(first), best.origin, best.naturalness
     outcome.status = "partial" if best.remaining or best.results is None else "fixed"
     outcome.edits = " ".join(evidence.describe_edits(first.scope.originals, list(best.changed.values())))
     outcome.alternatives = [other.patch(first) for other in best.alternatives]

@@ -57,8 +57,8 @@ def load(root: Path, folder: Path, **flags: Any) -> Settings:
     """`folder` is the project's own within the work tree at `root`. Flags that are None were not given."""
     path = settings_file()
     user = _read(path)
-    if user.pop("version", VERSION) != VERSION:
-        raise UserError(f"{path} was written by a newer reflexi: upgrade to use it.")
+    if (version := user.pop("version", VERSION)) != VERSION:
+        raise UserError(f"{path} has version = {version!r}, and this reflexi reads {VERSION}: correct it, or upgrade.")
     repositories = user.pop("repository", {})
     own = [table for name, table in dict(repositories).items() if Path(name).expanduser().resolve() == root]
     layers = [_checked(table, USER_KEYS, str(path)) for table in [user, *own]]

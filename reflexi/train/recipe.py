@@ -125,8 +125,8 @@ def _read(name: str) -> tuple[Path, dict[str, Any]]:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except ValueError as error:
         raise UserError(f"Cannot read {path}: {error}.") from error
-    if table.pop("version", VERSION) != VERSION:
-        raise UserError(f"{path} was written for a newer reflexi: upgrade to use it.")
+    if (version := table.pop("version", VERSION)) != VERSION:
+        raise UserError(f"{path} has version = {version!r}, and this reflexi reads {VERSION}: correct it, or upgrade.")
     return path, table
 
 

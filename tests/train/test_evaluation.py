@@ -66,6 +66,7 @@ def test_publishers_columns_load(tmp_path):
         ([[1]], "Line 1"),
         ([{"id": "x", "path": "a.py", "files": {"../a.py": ""}}], "not a file of its own folder"),
         ([{"version": 2, "id": "x", "path": "a.py", "files": {}}], "newer reflexi"),
+        ([{"id": "x", "path": "a.py", "files": {"a.py": None}}], "needs the text of a.py"),
     ],
 )
 def test_a_bad_task_file_names_the_cause(tmp_path, rows, cause):

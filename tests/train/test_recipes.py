@@ -31,7 +31,7 @@ def test_paths_start_at_the_recipe_however_it_was_saved(tmp_path):
         ('"ctrl"', '"distill"', "needs a teacher"),
         ("starter", "nowhere.jsonl", "neither a task file"),
         ('name = "n"', 'name = "../n"', "names a file"),
-        ('name = "n"', "version = 2", "newer reflexi"),
+        ('name = "n"', "version = 2", "this reflexi reads 1"),
     ],
 )
 def test_a_bad_recipe_names_the_cause(tmp_path, old, new, cause):

@@ -13,17 +13,19 @@ from safetensors.numpy import load_file
 
 from benchmarks import tiny_model
 from reflexi.agent.clock import Clock
+from reflexi.agent.code.patch import FileChange, diff
 from reflexi.agent.model import trajectory
 from reflexi.agent.model.loader import Loader
 from reflexi.agent.search.agenda import Agenda
 from reflexi.agent.strategy import strategy_named
 from reflexi.quantize import pipeline
 from reflexi.quantize.lora import convert_adapter
-from reflexi.train import run
+from reflexi.train import policy, run
 from reflexi.train.data import corpus, lessons
 from reflexi.train.data.tasks import Task
 from reflexi.train.grader import Grader
 from reflexi.train.methods import grpo, reflectrl, reflexicoder, warm_start
+from reflexi.train.methods.job import Job
 from reflexi.train.policy import Tokens
 from reflexi.train.recipe import Data, Lora, Recipe, Stage
 from tests.samples import BUGGY, CALC, FIXED
@@ -195,3 +197,37 @@ def test_two_processes_train_together(base, tmp_path):
     weights = load_file(tmp_path / "run/1-reflexicoder/final/adapter_model.safetensors")
     assert any(weight.any() for name, weight in weights.items() if "lora_B" in name)
     assert "2 CPU threads" in (tmp_path / "run/README.md").read_text()
+
+
+def test_a_golden_negative_compiles_and_fails(checkpoint, tmp_path, monkeypatch):
+    tokens, stage = Tokens(checkpoint), replace(STEP, method="reflectrl", teacher=str(checkpoint))
+    grader = Grader(tokens, sys.executable, 2)
+    found = corpus.gather(replace(DATA, limit=3, held_out=0), tokens, grader, tmp_path, 0, print)
+    right, _, _ = found.train
+    written = [f"{right.right}```", "def (\n```", "wrong = 1\n```"] * reflectrl.TRIES
+    monkeypatch.setattr(policy, "frozen", lambda *_: None)
+    monkeypatch.setattr(policy, "sample", lambda *_: written)
+    job = Job(Recipe("n", str(checkpoint), DATA, [stage]), stage, tmp_path, found, tokens, grader, None, None)
+    assert reflectrl._negatives(job) == {found.train[2].id: "wrong = 1\n"}
+
+
+def test_a_patch_that_the_search_found_stands_in_for_the_reference(tmp_path, checkpoint):
+    tasks = task_file(tmp_path, {"id": "t", "path": "calc.py", "files": CALC})
+    patch = diff({"calc.py": FileChange(BUGGY.encode(), FIXED.encode())}).decode()
+    results = tmp_path / "results.jsonl"
+    results.write_text(json.dumps({"attempt": {"task": "t", "status": "fixed", "correct": None, "patch": patch}}))
+    tokens = Tokens(checkpoint)
+    found = corpus.gather(
+        Data([tasks], found=[str(results)]), tokens, Grader(tokens, sys.executable, 2), tmp_path, 0, print
+    )
+    assert [lesson.cause for lesson in found.train] == ["`return a - b` should be `return a + b`."]
+
+
+def test_a_repository_gives_tasks_from_its_history(repo, tmp_path, checkpoint):
+    repo.commit({"calc.py": BUGGY.replace("a - b", "max(a, b)")})
+    repo.commit({**CALC, "calc.py": FIXED})
+    tokens, before = Tokens(checkpoint), repo.snapshot()
+    data = Data(repository=str(repo.root), limit=1)
+    found = corpus.gather(data, tokens, Grader(tokens, sys.executable, 2), tmp_path, 0, print)
+    assert "`return max(a, b)` should be `return a + b`." in [lesson.cause for lesson in found.train]
+    assert repo.snapshot() == before

@@ -97,12 +97,9 @@ def _within_lines(focus: Focus) -> Iterator[tuple[int, float, str]]:
             for test in sorted(test for test in tests - {match[2]} if words([test]) & words([match[2]]) & own.keys()):
                 yield from ((index, CONDITION_COST, f"{match[1]}{match[2]} {word} {test}:") for word in ("and", "or"))
         for value in re.finditer(r"(?<![\w.'\"])(self\.)?(\w+)\b(?! *[-+*]?=[^=]|[.(\[]| in )", line):
+            head, tail = line[: value.start()], line[value.end() :]
             for rank, helper in enumerate(helpers[:NEAREST_HELPERS]) if value[1] or value[2] in own else ():
-                yield (
-                    index,
-                    HELPER_COST + 0.15 * rank,
-                    f"{line[: value.start()]}{helper}({value[0]}){line[value.end() :]}",
-                )
+                yield index, HELPER_COST + 0.15 * rank, f"{head}{helper}({value[0]}){tail}"
 
 
 def from_file(focus: Focus, suspicion: Callable[[int], float], undefined: Sequence[str]) -> Iterator[Guess]:

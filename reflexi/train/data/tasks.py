@@ -54,4 +54,7 @@ def checked(tasks: Iterable[Task]) -> list[Task]:
         for name in [task.path, *task.files, *task.hidden]:
             if Path(name).is_absolute() or {"..", ".git"} & {part.lower() for part in Path(name).parts}:
                 raise UserError(f"Task {task.id} names {name}, which is not a file of its own folder.")
+        texts = [*task.files.values(), *task.hidden.values()]
+        if not (task.project or task.path in task.files) or not all(isinstance(text, str) for text in texts):
+            raise UserError(f"Task {task.id} needs the text of {task.path}, and of each file that it names.")
     return found

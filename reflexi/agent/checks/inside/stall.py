@@ -45,7 +45,8 @@ def watch(watcher: Watcher, stalled: Callable[[int, FrameType], None]) -> None:
     seen: list[tuple[object, ...] | None] = []
 
     def tick(number: int, frame: FrameType | None) -> None:
-        if frame and watcher.place(frame.f_code.co_filename):
+        place = frame and watcher.place(frame.f_code.co_filename)
+        if frame and place and not place[1]:  # A test's own loop may be waiting for a thread.
             state = _state(frame)
             seen[:] = [*seen, state] if state and seen[-1:] == [state] else [state]
             if len(seen) >= TICKS:
