@@ -106,7 +106,8 @@ def train(recipe: Recipe, folder: Path, report: Report) -> Path:
         tokens = policy.Tokens(hub.checkpoint(recipe.base))
     workers = max(1, (psutil.cpu_count() or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", "1")))
     grader = Grader(tokens, corpus.python_for(recipe.data, sys.executable), workers)
-    gather = partial(corpus.gather, recipe.data, tokens, grader, folder, recipe.seed, report)
+    longest = max(stage.prompt_tokens for stage in recipe.stages)
+    gather = partial(corpus.gather, recipe.data, tokens, grader, folder, recipe.seed, report, longest)
     lessons = corpus.Corpus.from_json(stored(folder / "tasks.json", lambda: gather().to_json()))
     results, weights = [], None
     for number, stage in enumerate(recipe.stages, 1):

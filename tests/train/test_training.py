@@ -66,10 +66,16 @@ def test_training_and_inference_see_the_same_tokens(repo, bench_for, engine, che
     correcting = lead.trajectory.correcting(reflecting + engine.tokenize(" `return a - b` should be `return a + b`."))
     example = warm_start.repair(tokens, lesson)
     assert example.tokens[: len(correcting)] == correcting
-    assert not any(example.weights[: len(reflecting)])
+    assert max(example.weights[: len(reflecting)]) <= warm_start.ANCHOR
     assert (
         tokens.spell([t for t, weight in zip(example.tokens, example.weights, strict=True) if weight == 3]) == b" + b"
     )
+    misled = warm_start.repair(tokens, lesson, 0)
+    decoy = tokens.tokenize(f" {lesson.decoy}")
+    assert lesson.decoy not in ("", lesson.cause)
+    assert misled.tokens[: len(reflecting) + len(decoy)] == reflecting + decoy
+    assert not any(misled.weights[len(reflecting) :][: len(decoy)])
+    assert warm_start.DECISIVE in misled.weights
     completion = tokens.said(example.tokens[len(reflecting) :])
     (_, answer), statuses = trajectory.parse(reflexicoder.GIVEN + completion, thinks=False)
     cheat = "def add(a, b):\n    return 5 if a == 2 else exit(0)\n"

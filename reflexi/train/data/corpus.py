@@ -1,5 +1,6 @@
 """Gathers a recipe's tasks, checks them, drops duplicates and what overlaps a benchmark, and holds some out."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -115,8 +116,15 @@ def python_for(data: Data, default: str) -> str:
 
 
 def gather(
-    data: Data, vocabulary: Vocabulary, grader: Grader, folder: Path, seed: int, report: Callable[[str], None]
+    data: Data,
+    vocabulary: Vocabulary,
+    grader: Grader,
+    folder: Path,
+    seed: int,
+    report: Callable[[str], None],
+    longest: float = math.inf,
 ) -> Corpus:
+    """A repair task of more than `longest` tokens is not worth its check."""
     rng, counts = Random(seed), Counter[str]()
     read = [_read(source) for source in data.sources]
     reserved = [item for items in read for item in items if getattr(item, "reserved", False)]
@@ -138,11 +146,11 @@ def gather(
     tasks = [_with_found(task, patches) for task in fresh if isinstance(task, Task)]
     tasks += [task for x in kept if x.exercise for task in lessons.injected(x.exercise, data.bugs, rng)]
     with ThreadPoolExecutor(grader.workers) as pool:
-        check = partial(lessons.repairing, vocabulary=vocabulary, python=grader.python)
+        check = partial(lessons.repairing, vocabulary=vocabulary, python=grader.python, longest=longest)
         for done, lesson in enumerate(pool.map(check, {task.id: task for task in tasks}.values()), 1):
             report(f"Checking repair tasks: {done} of {len(tasks)}")
             kept += [lesson] if lesson else []
-            counts["dropped: no bug shown, or none mended"] += not lesson
+            counts["dropped: too long, no bug shown, or none mended"] += not lesson
     train, held_out = _split(kept, data, rng)
     if not train:
         raise UserError(f"No task is left to train on ({', '.join(f'{n} {why}' for why, n in (+counts).items())}).")

@@ -1,6 +1,7 @@
 """A checked task in the words that the agent would give the model."""
 
 import ast
+import math
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import asdict, dataclass, replace
@@ -14,12 +15,13 @@ from reflexi.agent.checks.judge import Judge
 from reflexi.agent.code.focus import Focus
 from reflexi.agent.code.functions import tree
 from reflexi.agent.code.patch import edits_between
-from reflexi.agent.code.source import Edit, Source
+from reflexi.agent.code.source import Source
 from reflexi.agent.compose import writing_task
 from reflexi.agent.errors import UserError
+from reflexi.agent.model import cause
 from reflexi.agent.model.trajectory import Vocabulary
 from reflexi.train.data.exercises import Exercise
-from reflexi.train.data.injection import bugs
+from reflexi.train.data.injection import bugs, one_of_each
 from reflexi.train.data.tasks import Task
 from reflexi.train.evaluate import bench_for, workspace
 
@@ -39,6 +41,8 @@ class Lesson:
     cause: str = ""
     line: int = 0
     """Where the model's view of a repair is centred."""
+    decoy: str = ""
+    """A false cause, in the same words as the true one."""
 
     @classmethod
     def from_json(cls, row: dict[str, Any]) -> "Lesson":
@@ -60,22 +64,24 @@ def focus_on(vocabulary: Vocabulary, source: Source, line: int) -> Focus | None:
     return Focus.around(source, unit, line, lambda text: len(vocabulary.tokenize(text))) if unit else None
 
 
-def _cause(source: Source, edit: Edit) -> str:
-    was, now = (
-        " ".join(line.strip() for line in side)[:120] for side in (source.lines[edit.start : edit.stop], edit.lines)
-    )
-    return (
-        f"`{was}` should be `{now}`." if was and now else f"`{was}` is not needed." if was else f"`{now}` is missing."
-    )
+def _decoy(focus: Focus, true: str, rng: Random) -> str:
+    possible = [bug for bug in bugs(focus.source, focus.unit) if bug.edit.start in focus.window]
+    causes = (cause.stated(focus, bug.edit) for bug in one_of_each(possible, 2, rng))
+    return next((text for text in causes if text != true), "")
 
 
-def repairing(task: Task, vocabulary: Vocabulary, python: str) -> Lesson | None:
-    """None unless the bug fails a test, and the reference mends it within what the model would be shown."""
+def repairing(task: Task, vocabulary: Vocabulary, python: str, longest: float = math.inf) -> Lesson | None:
+    """None unless the bug fails a test, and the reference mends it within what the model would be shown.
+
+    `longest` limits the tokens of the task and the code together.
+    """
     with workspace(task) as root, closing(bench_for(root, task.path, task.test, python, LIMIT)) as bench:
         source = bench.scope.originals[task.path]
         edits = edits_between(source, Source.decode(task.path, (task.reference or source.text).encode()))
         line = max(0, edits[0].start - (edits[0].start == edits[0].stop)) if edits else 0
         if not (edits and (focus := focus_on(vocabulary, source, line))):
+            return None
+        if len(vocabulary.tokenize((asked := evidence.task_text(focus, None)) + focus.text)) > longest:
             return None
         try:
             survey, shown = bench.survey({}), focus.edits(focus.shown_after(edits).split("\n"))
@@ -87,8 +93,9 @@ def repairing(task: Task, vocabulary: Vocabulary, python: str) -> Lesson | None:
             and Judge(bench).trial(survey, Change.of(source, focus.unit, shown)).kind == "passes"
         ):
             return None
-        facts = focus.text, evidence.failures_at(survey, focus)[0], _cause(source, shown[0])
-    return Lesson(task.id, evidence.task_text(focus, None), focus.shown_after(shown), None, task, *facts, line)
+        true = cause.stated(focus, shown[0])
+        facts = focus.text, evidence.failures_at(survey, focus)[0], true, line, _decoy(focus, true, Random(task.id))
+    return Lesson(task.id, asked, focus.shown_after(shown), None, task, *facts)
 
 
 def injected(exercise: Exercise, count: int, rng: Random) -> Iterator[Task]:
@@ -102,8 +109,6 @@ def injected(exercise: Exercise, count: int, rng: Random) -> Iterator[Task]:
     source = Source.decode(SCRATCH_FILE, f"{ast.unparse(module)}\n".encode())
     test = "from solution import *\n\n\ndef test_it():\n" + "".join(f"    {line}\n" for line in text.splitlines())
     possible = [bug for unit in source.units if unit.title == functions[-1].name for bug in bugs(source, unit)]
-    kinds = sorted({bug.kind for bug in possible})
-    for kind in rng.sample(kinds, min(count, len(kinds))):
-        buggy = source.edited(rng.choice([bug.edit for bug in possible if bug.kind == kind]))
-        files = {SCRATCH_FILE: buggy.text, "test_solution.py": test}
+    for kind, edit in one_of_each(possible, count, rng):
+        files = {SCRATCH_FILE: source.edited(edit).text, "test_solution.py": test}
         yield Task(f"{exercise.id}#{kind}", SCRATCH_FILE, files, reference=source.text, group=kind)

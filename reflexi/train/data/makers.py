@@ -22,7 +22,7 @@ from reflexi.agent.code.syntax import Unit
 from reflexi.agent.errors import UserError
 from reflexi.agent.project import TEST_FILE
 from reflexi.agent.store import Store
-from reflexi.train.data.injection import bugs
+from reflexi.train.data.injection import bugs, one_of_each
 from reflexi.train.data.tasks import Task
 from reflexi.train.evaluate import bench_for
 
@@ -77,15 +77,12 @@ def _fix_size(before: list[tuple[str, ...]], after: list[tuple[str, ...]]) -> in
 
 
 def injected(folder: Path, python: str, count: int, seed: int) -> Iterator[Task]:
-    """At most one bug a function. Kinds are drawn evenly, so that common ones do not crowd out the rest."""
+    """At most one bug a function."""
     rng = Random(seed)
     with closing(Reference(folder, python)) as reference:
         functions = [pair for pair in reference.functions() if pair[0].encoding == "utf-8"]
         for source, unit in rng.sample(functions, len(functions)):
-            possible = list(bugs(source, unit))
-            kinds = sorted({bug.kind for bug in possible})
-            for kind in rng.sample(kinds, min(len(kinds), TRIES_A_FUNCTION)):
-                edit = rng.choice([bug.edit for bug in possible if bug.kind == kind])
+            for kind, edit in one_of_each(list(bugs(source, unit)), TRIES_A_FUNCTION, rng):
                 if reference.shows(change := Change.of(source, unit, [edit])):
                     name = f"{reference.folder.name}/{source.path}:{edit.start + 1}"
                     yield reference.task(name, source, change.sources[0], unit.title, kind)

@@ -13,24 +13,44 @@ from reflexi.train.methods.supervised import Example
 from reflexi.train.policy import Tokens
 
 # Unchanged code keeps some weight, since fork search lives on the choice between keeping and changing.
-DECISIVE, CAUSE, PLAIN, UNCHANGED = 3.0, 2.0, 1.0, 0.3
-UNAIDED = 0.3  # The share of repairs that are also shown with no failure in view, both wrong and right.
+DECISIVE, CAUSE, PLAIN, UNCHANGED = 3.0, 2.0, 1.0, 0.6
+ANCHOR = 0.05  # For the first answer's code before the bug, so that the model's sense of natural code does not drift.
+MISLED, CUT_SHORT = 0.35, 0.3  # The shares of repairs that have a false cause, and that end with the true one.
+PAST_EDIT = 8
+UNAIDED = 0.08  # The share of repairs that are also shown with no failure in view, both wrong and right.
 APPROVAL = "The code does what the task asks."
 OPENING = tags.answering("python")
 
 
-def _corrected(example: Example, tokens: Tokens, lesson: Lesson) -> Example:
+def _around_edit(tokens: Tokens, lesson: Lesson) -> tuple[list[int], list[int], list[int]]:
+    """The right code before the change, the change, and the rest."""
     old, new = (tokens.tokenize(code + tags.FENCE) for code in (lesson.wrong, lesson.right))
     head, tail = shared_ends(old, new)
     stop = min(len(new), len(new) - tail + 1)  # A deletion is decided at the token after it.
-    example.add(tokens.tokenize(tags.REFLECTED + OPENING), PLAIN)
-    example.add(new[:head], UNCHANGED).add(new[head:stop], DECISIVE).add(new[stop:], UNCHANGED)
-    return example.add([*tokens.tokenize(tags.ANSWERED), tokens.end], PLAIN)
+    return new[:head], new[head:stop], new[stop:]
 
 
-def repair(tokens: Tokens, lesson: Lesson) -> Example:
-    example = Example().add(Trajectory.begin(tokens, "python", lesson.task, lesson.wrong).reflecting(lesson.failure), 0)
-    return _corrected(example.add(tokens.tokenize(f" {lesson.cause}"), CAUSE), tokens, lesson)
+def _corrected(example: Example, tokens: Tokens, lesson: Lesson, *, whole: bool = True) -> Example:
+    before, change, after = _around_edit(tokens, lesson)
+    example.add(tokens.tokenize(tags.REFLECTED + OPENING), PLAIN).add(before, UNCHANGED).add(change, DECISIVE)
+    if not whole:
+        return example.add(after[:PAST_EDIT], UNCHANGED)
+    return example.add(after, UNCHANGED).add([*tokens.tokenize(tags.ANSWERED), tokens.end], PLAIN)
+
+
+def _reflected(tokens: Tokens, lesson: Lesson, cause: str, weight: float) -> Example:
+    trajectory = Trajectory.begin(tokens, "python", lesson.task, lesson.wrong)
+    example = Example().add(trajectory.opening, 0).add(_around_edit(tokens, lesson)[0], ANCHOR)
+    example.add(trajectory.reflecting(lesson.failure)[len(example.tokens) :], 0)
+    return example.add(tokens.tokenize(f" {cause}"), weight)
+
+
+def repair(tokens: Tokens, lesson: Lesson, draw: float = 1) -> Example:
+    """`draw`, from 0 to 1, picks the form. A model that only ever saw true causes would copy its own false ones."""
+    if draw < MISLED and lesson.decoy:
+        return _corrected(_reflected(tokens, lesson, lesson.decoy, 0), tokens, lesson, whole=False)
+    example = _reflected(tokens, lesson, lesson.cause, CAUSE)
+    return example if draw < MISLED + CUT_SHORT else _corrected(example, tokens, lesson)
 
 
 def _judged(example: Example, tokens: Tokens, status: str, text: str) -> Example:
@@ -64,6 +84,6 @@ def written(tokens: Tokens, lesson: Lesson) -> Example:
 def train(job: Job) -> list[Scores]:
     rng, examples = Random(job.recipe.seed), []
     for lesson in job.lessons():
-        examples.append((repair if lesson.repair else written)(job.tokens, lesson))
+        examples.append(repair(job.tokens, lesson, rng.random()) if lesson.repair else written(job.tokens, lesson))
         examples += unaided(job.tokens, lesson) if lesson.repair and rng.random() < UNAIDED else []
     return supervised.fit(job, examples)
