@@ -8,9 +8,11 @@ from filelock import FileLock
 
 from reflexi.agent.errors import UserError
 from reflexi.agent.model.engine import quantization_types, quantize_file
-from reflexi.quantize import hub
+from reflexi.quantize import hub, importance
 from reflexi.quantize.check import Quality, compare
 from reflexi.quantize.convert import convert, read_config
+
+FINE = ("F16", "Q8_0")  # llama.cpp uses no importance matrix for these.
 
 
 def build(
@@ -37,7 +39,11 @@ def build(
                 report(f"Converting: {share:.0%}")
             if kind != "F16":
                 report(f"Quantising to {kind}")
-                quantize_file(full, result := work / "quantized.gguf", kind)
+                quantize_file(full, result := work / "quantized.gguf", kind, {})
+            if kind not in FINE:
+                # The rough model stands in for the full one, which is slower and may not fit in memory.
+                report("Quantising again, sparing the weights that matter most for code")
+                quantize_file(full, result, kind, importance.measure(result))
             if check:
                 report("Comparing with the unquantised model")
             quality = compare(full, result) if check else None

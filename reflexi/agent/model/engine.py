@@ -7,7 +7,7 @@ import ctypes
 import os
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -68,9 +68,12 @@ def quantization_types() -> dict[str, int]:
     return {name: getattr(ll, prefix + name) for name in [*names, "IQ4_NL", "IQ4_XS", "Q3_K_M", "Q3_K_S", "Q2_K"]}
 
 
-def quantize_file(source: Path, target: Path, kind: str) -> None:
+def quantize_file(source: Path, target: Path, kind: str, importance: Mapping[str, NDArray[np.float32]]) -> None:
     _start()
-    params = ll.llama_model_quantize_default_params()
+    params, floats = ll.llama_model_quantize_default_params(), ctypes.POINTER(ctypes.c_float)
+    entries = [(name.encode(), values.ctypes.data_as(floats), len(values)) for name, values in importance.items()]
+    if entries:  # An empty entry ends the list.
+        params.imatrix = (ll.llama_model_imatrix_data * (len(entries) + 1))(*entries)
     params.ftype, params.nthread = quantization_types()[kind], cores()
     if ll.llama_model_quantize(os.fsencode(source), os.fsencode(target), ctypes.byref(params)):
         raise UserError(f"Could not quantise to {kind}: {_reason()}.")
@@ -109,7 +112,8 @@ def _choices(row: Logits) -> tuple[Choices, float]:
 class Engine:
     cells = CELLS
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, watch: Callable[[int, bool, object], bool] | None = None) -> None:
+        """`watch` is asked about each of ggml's tensors, and then shown those that it wants."""
         _start()
         model = ll.llama_model_load_from_file(os.fsencode(path), ll.llama_model_default_params())
         if not model:
@@ -123,6 +127,8 @@ class Engine:
         params.n_seq_max = SEQUENCES if self.forkable else 1
         params.n_batch = params.n_ubatch = 256
         params.n_threads = params.n_threads_batch = cores()
+        if watch:
+            self._watch = params.cb_eval = ll.ggml_backend_sched_eval_callback(watch)
         self._context: Any = ll.llama_init_from_model(model, params)
         if not self._context:
             ll.llama_model_free(model)
