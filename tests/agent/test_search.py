@@ -1,5 +1,9 @@
 """Splices, vetting, rewrites and the choice among passing candidates."""
 
+import bisect
+import colorsys
+import fnmatch
+import inspect
 from itertools import islice
 from random import Random
 
@@ -9,12 +13,14 @@ from reflexi.agent.checks.judge import Judge
 from reflexi.agent.choose import choose, plausible
 from reflexi.agent.code.focus import Focus
 from reflexi.agent.code.source import Edit, Source
+from reflexi.agent.model import cause
 from reflexi.agent.search import neighbours, slips
 from reflexi.agent.search.agenda import Agenda
 from reflexi.agent.search.lead import Candidate
 from reflexi.agent.search.rewrites import redrafts, rewrite
 from reflexi.agent.search.splice import join
 from reflexi.agent.strategy import Strategy
+from reflexi.train.data.injection import bugs, one_of_each
 from tests.samples import CALC
 
 CODE = ["def f(xs):", "    for x in xs:", "        use(x - 1, y)", "    return 0"]
@@ -191,3 +197,39 @@ def test_new_bodies_end_with_their_function():
         "    def f(self):",
         "        return 2",
     ]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_stated_cause_leads_back_to_its_edit(seed):
+    module = Random(seed).choice([bisect, colorsys, fnmatch])
+    source, count = Source.decode("m.py", inspect.getsource(module).encode()), 0
+    for unit in (unit for unit in source.units if unit.names):
+        focus = Focus.around(source, unit, unit.start, lambda text: 1)
+        for _, edit in one_of_each(list(bugs(source, unit)), 5, Random(seed)):
+            if edit.stop - edit.start < 2:
+                readings = cause.implied(focus, cause.stated(focus, edit))
+                assert focus.edits(focus.shown_after([edit]).split("\n")) in map(focus.edits, readings)
+                count += 1
+    assert count > 10
+
+
+@pytest.mark.parametrize(
+    ("sentence", "added"),
+    [
+        ("`for x in xs:` should be followed by `if not x: continue`.", [["        if not x:", "            continue"]]),
+        ("`use(x - 1, y)` should be followed by `done()`.", [["        done()"], ["    done()"]]),
+        ("`missing()` should be `found()`.", []),
+        ("the list may be empty.", []),
+    ],
+)
+def test_a_cause_is_read_in_each_way_that_it_can_be(sentence, added):
+    source = Source.decode("m.py", "\n".join(CODE).encode())
+    readings = cause.implied(Focus.around(source, source.units[0], 0, lambda text: 1), sentence)
+    assert [[line for line in lines if line not in CODE] for lines in readings] == added
+
+
+def test_the_edit_that_a_reflection_names_is_tried_first(lead, monkeypatch):
+    monkeypatch.setattr("reflexi.agent.search.lead.sentence", lambda *_: ["`return a - b` should be `return b + a`."])
+    list(lead.reflect(Random(0)))
+    first = next(lead.correct(5, Random(0)))
+    assert (first.origin, first.lines[-1]) == ("reflection", "    return b + a")

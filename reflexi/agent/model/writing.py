@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from reflexi.agent.model.engine import Choices, Engine
 
-SENTENCE_TOKENS = 30
+SENTENCE_TOKENS, QUOTING_TOKENS = 30, 100
 SHORT_DRAFT, LONG_DRAFT = 3, 31  # With the token before it, 3 costs little more than none.
 
 
@@ -31,7 +31,7 @@ def _continuation(written: Sequence[int], known: Sequence[int], size: int) -> Se
     def overlap(end: int) -> int:
         return next((n for n in range(1, min(end, 12) + 1) if known[end - n] != written[-n]), min(end, 12) + 1) - 1
 
-    end = max(range(1, len(known)), key=overlap, default=0)
+    end = max((end for end in range(1, len(known)) if known[end - 1] == written[-1]), key=overlap, default=0)
     return known[end : end + size] if overlap(end) >= 2 else ()
 
 
@@ -63,12 +63,14 @@ def write(
 
 
 def sentence(engine: Engine, tokens: list[int], temperature: float, rng: Random) -> Iterator[str]:
-    """Extend `tokens` to the end of a sentence, yielding its text as it grows."""
+    """Extend `tokens` to the end of a sentence, yielding its text as it grows. One that quotes code may be longer."""
     said = b""
-    for token in write(engine, list(tokens), SENTENCE_TOKENS, temperature, rng):
-        piece = engine.piece(token)
-        if engine.ends(token) or b"\n" in piece or (said.endswith(b".") and piece.startswith(b" ")):
+    for count, token in enumerate(write(engine, list(tokens), QUOTING_TOKENS, temperature, rng, tokens), 1):
+        piece, quoting = engine.piece(token), said.count(b"`") % 2
+        if engine.ends(token) or b"\n" in piece or (said.endswith(b".") and piece.startswith(b" ") and not quoting):
             return
         tokens.append(token)
         said += piece
         yield said.decode(errors="replace").strip()
+        if (quoting and said.endswith(b"`.")) or (count >= SENTENCE_TOKENS and not said.startswith(b" `")):
+            return

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-Origin = Literal["edit", "history", "fork", "rewrite", "deletion", "import", "draft"]
+Origin = Literal["edit", "history", "reflection", "fork", "rewrite", "deletion", "import", "draft"]
 
 
 class Guess(NamedTuple):

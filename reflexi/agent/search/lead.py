@@ -18,6 +18,7 @@ from reflexi.agent.code.functions import is_stub
 from reflexi.agent.code.lines import indent
 from reflexi.agent.code.source import Edit
 from reflexi.agent.locate import Suspect, earlier_versions
+from reflexi.agent.model import cause
 from reflexi.agent.model.trajectory import EVIDENCE_TOKENS, TASK_TOKENS, Trajectory, answering_once, clip
 from reflexi.agent.model.writing import sentence
 from reflexi.agent.search import borrowing, neighbours, rules, slips
@@ -90,6 +91,7 @@ class Lead:
         """Whether the cache still holds the trunk that the forks grow from."""
         self._until = 0.0
         self._reflected: list[int] = []
+        self._cause = ""
         self._pending: list[Guess] = list(rules.deletions(focus, self._suspicion)) if strategy.forks else []
         self._pending += self._by_rule() if strategy.skims else []
         heapq.heapify(self._pending)
@@ -146,7 +148,9 @@ class Lead:
             self._reflected = trajectory.reflecting(facts, "")
             return
         self._reflected = trajectory.reflecting(facts)
-        yield from sentence(engine, self._reflected, 0.8 * bool(self.rounds), rng)
+        for text in sentence(engine, self._reflected, 0.8 * bool(self.rounds), rng):
+            self._cause = text
+            yield text
 
     def favour(self, passing: Candidate, seconds: float) -> None:
         """Keep forking for a while longer, near a candidate that passed."""
@@ -216,6 +220,8 @@ class Lead:
         self.rounds += 1
         seconds *= max(0.4, min(1, len(code) / SHORT_CODE))
         yield from self._imports() if self.rounds == 1 else ()
+        for lines in cause.implied(self.focus, self._cause):
+            yield self.vetted(Guess(0, tuple(lines), "reflection"))
         prompt = self.trajectory.correcting(self._reflected)
         second = self.engine.read(prompt + code, len(code))
         self._until = time.monotonic() + seconds
