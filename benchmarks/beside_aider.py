@@ -13,17 +13,16 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
 
 import psutil
-from workbench import REFLEXI, timed
+from workbench import REFLEXI, correct, timed
 
 from reflexi.agent.model.engine import cores
 from reflexi.cli import catalog
 from reflexi.train.data import datasets
 from reflexi.train.data.tasks import Task, rows
-from reflexi.train.evaluate import grade, workspace
+from reflexi.train.evaluate import workspace
 
 LIMIT, CONTEXT = 60, 8192
 TEST = f"timeout 5 {sys.executable} -m pytest -q --tb=short -p no:cacheprovider"
@@ -75,13 +74,6 @@ def with_aider(command: str, task: Task, root: Path, model: Path) -> float:
 
 def with_reflexi(task: Task, root: Path, model: Path) -> float:
     return timed([*REFLEXI, "fix", task.path, "--apply", f"--time-limit={LIMIT}", f"--model={model}"], root)[0]
-
-
-def correct(task: Task, code: bytes) -> bool:
-    """By the visible tests and the hidden ones, whatever the agent did to other files."""
-    tests = {name: text for name, text in task.files.items() if name != task.path}
-    with workspace(task) as root:
-        return grade(replace(task, hidden=task.hidden | tests), root, {task.path: code}, sys.executable)
 
 
 def main() -> None:

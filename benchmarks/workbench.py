@@ -1,14 +1,15 @@
-"""What the benchmark scripts share: throwaway repositories, and the installed command."""
+"""What the benchmark scripts share: throwaway repositories, the installed command, and grading."""
 
 import subprocess
 import sys
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from reflexi.train.data.tasks import Task
-from reflexi.train.evaluate import workspace
+from reflexi.train.evaluate import grade, workspace
 
 REFLEXI = [sys.executable, "-P", "-m", "reflexi"]
 COMMIT = ["git", "-c", "user.name=reflexi", "-c", "user.email=", "commit", "-qam", "Change"]
@@ -24,3 +25,10 @@ def timed(command: list[str], folder: Path | None = None) -> tuple[float, subpro
     start = time.perf_counter()
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, stdin=subprocess.DEVNULL, check=False)
     return time.perf_counter() - start, done
+
+
+def correct(task: Task, code: bytes) -> bool:
+    """By the visible tests and the hidden ones, whatever an agent did to other files."""
+    tests = {name: text for name, text in task.files.items() if name != task.path}
+    with workspace(task) as root:
+        return grade(replace(task, hidden=task.hidden | tests), root, {task.path: code}, sys.executable)

@@ -7,10 +7,18 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
+from numpy.typing import NDArray
 
 from reflexi.train.recipe import Recipe
 
 CURVES = [["loss"], ["reward"], ["first passes", "last passes", "well-formed"], ["cycles"]]
+
+
+def curve(log: Sequence[Mapping[str, float]], key: str, window: int) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The steps, and a figure's moving mean."""
+    steps, values = np.array([(entry["step"], entry[key]) for entry in log if key in entry], float).T
+    size = min(max(1, window), len(steps))
+    return steps[size - 1 :], np.convolve(values, np.ones(size) / size, "valid")
 
 
 def _draw(path: Path, log: Sequence[Mapping[str, float]]) -> None:
@@ -22,9 +30,7 @@ def _draw(path: Path, log: Sequence[Mapping[str, float]]) -> None:
     figure = Figure(figsize=(3.6 * len(panels), 2.8), layout="constrained")
     for axes, keys in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
         for key in keys:
-            steps, values = np.array([(entry["step"], entry[key]) for entry in log if key in entry], float).T
-            window = np.ones(size := max(1, len(steps) // 10)) / size
-            axes.plot(steps[size - 1 :], np.convolve(values, window, "valid"), label=key)
+            axes.plot(*curve(log, key, len(log) // 10), label=key)
         axes.set_xlabel("step")
         axes.legend(fontsize="small")
     figure.savefig(path, dpi=110)

@@ -13,6 +13,7 @@ VERSION = 1
 BUNDLED = Path(__file__).parent / "recipes"
 STARTER = "starter"
 MethodName = Literal["warm-start", "reflexicoder", "ctrl-hints", "ctrl", "reflectrl", "distill"]
+Schedule = Literal["cosine", "constant", "none"]
 GROUPED = ("reflexicoder", "ctrl", "reflectrl")
 POSITIVE = {"steps", "batch", "accumulate", "learning_rate", "max_tokens", "prompt_tokens", "save_every", "rank"}
 POSITIVE |= {"temperature", "samples"}
@@ -56,7 +57,7 @@ class Stage:
     max_tokens: int = 256
     prompt_tokens: int = 1024
     reward: Literal["default", "paper"] = "default"
-    schedule: Literal["cosine", "constant", "none"] = "cosine"
+    schedule: Schedule = "cosine"
     high: float = 0.5
     low: float = 0.05
     teacher: str = ""
