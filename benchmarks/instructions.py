@@ -6,7 +6,7 @@ import sys
 from workbench import REFLEXI, repository, timed
 
 from reflexi.train.data.tasks import Task
-from reflexi.train.evaluate import grade
+from reflexi.train.evaluation.repair import grade
 
 # The code, the instruction, a visible test that already passes, and the hidden check.
 CASES = [

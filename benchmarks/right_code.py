@@ -14,12 +14,12 @@ from workbench import repository
 from reflexi.agent.code.patch import diff
 from reflexi.agent.events import Outcome
 from reflexi.agent.loop import Repair
-from reflexi.agent.project import TEST_FILE
+from reflexi.agent.repository.project import TEST_FILE
 from reflexi.agent.review.inspection import Inspection
-from reflexi.agent.settings import Settings
+from reflexi.agent.storage.settings import Settings
 from reflexi.agent.strategy import strategy_named
 from reflexi.cli import models
-from reflexi.train.evaluate import bench_for
+from reflexi.train.evaluation.repair import bench_for
 
 FUNCTIONS = 40
 

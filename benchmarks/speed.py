@@ -15,7 +15,7 @@ from workbench import REFLEXI, repository, timed
 from reflexi.agent.checks.bench import Change
 from reflexi.agent.checks.judge import Judge
 from reflexi.agent.code.source import Edit
-from reflexi.train.evaluate import bench_for
+from reflexi.train.evaluation.repair import bench_for
 
 CODE = "def add(a, b):\n    return a + b\n"
 TEST = "from calc import add\n\n\ndef test_add():\n    assert add(2, 3) == 5\n"

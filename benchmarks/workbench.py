@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from reflexi.train.data.tasks import Task
-from reflexi.train.evaluate import grade, workspace
+from reflexi.train.evaluation.repair import grade, workspace
 
 REFLEXI = [sys.executable, "-P", "-m", "reflexi"]
 COMMIT = ["git", "-c", "user.name=reflexi", "-c", "user.email=", "commit", "-qam", "Change"]

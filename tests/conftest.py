@@ -15,8 +15,8 @@ from reflexi.agent.checks.exposure import Allowances
 from reflexi.agent.clock import Clock
 from reflexi.agent.loop import Repair
 from reflexi.agent.model.loader import Loader
+from reflexi.agent.repository.scope import Scope
 from reflexi.agent.review.inspection import reviewed
-from reflexi.agent.scope import Scope
 from reflexi.agent.strategy import strategy_named
 from reflexi.quantize import hub, pipeline
 from tests.samples import Repo

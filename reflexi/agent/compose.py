@@ -5,9 +5,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from random import Random
 
-from reflexi.agent import vote
 from reflexi.agent.checks.cases import Answer, Case, complaint
 from reflexi.agent.checks.sandbox import Sandbox
+from reflexi.agent.choosing import vote
 from reflexi.agent.clock import Stopped
 from reflexi.agent.code import examples
 from reflexi.agent.code.source import Source

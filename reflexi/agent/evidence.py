@@ -11,7 +11,7 @@ from reflexi.agent.code.names import defined_names, imports_of
 from reflexi.agent.code.patch import edits_between
 from reflexi.agent.code.source import Source
 from reflexi.agent.events import Checked
-from reflexi.agent.project import TEST_FILE
+from reflexi.agent.repository.project import TEST_FILE
 
 DOC_CHARACTERS = 900
 TELLING = re.compile(r"(?i)error|expect|assert|panic|fail|\b(left|right|got|want|actual)\b|!==?|^\s*[-+] ")

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
-from reflexi.agent import git
 from reflexi.agent.checks.results import Result
 from reflexi.agent.checks.survey import Survey
 from reflexi.agent.code.lines import words
@@ -14,7 +13,8 @@ from reflexi.agent.code.names import defined_names
 from reflexi.agent.code.source import Source
 from reflexi.agent.code.syntax import Unit
 from reflexi.agent.errors import UserError
-from reflexi.agent.project import Project
+from reflexi.agent.repository import git
+from reflexi.agent.repository.project import Project
 
 RECENT_COMMITS = 5
 FILES = 12

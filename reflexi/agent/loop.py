@@ -11,17 +11,17 @@ from reflexi.agent import evidence
 from reflexi.agent.checks.bench import Bench, Change
 from reflexi.agent.checks.judge import Judge, Verdict
 from reflexi.agent.checks.survey import Survey
-from reflexi.agent.choose import silences, size
+from reflexi.agent.choosing.proposal import Proposal, conclude, confirm, seconds_to_confirm
+from reflexi.agent.choosing.ranking import silences, size
+from reflexi.agent.choosing.standings import Standings
 from reflexi.agent.clock import Clock, Stopped
 from reflexi.agent.code.source import Source
 from reflexi.agent.events import Event, Outcome, Reflected, Suspected, Tried, Working
 from reflexi.agent.model.loader import Loader
-from reflexi.agent.proposal import Proposal, conclude, confirm, seconds_to_confirm
 from reflexi.agent.search.agenda import Agenda
 from reflexi.agent.search.drafting import drafted
 from reflexi.agent.search.instruction import Instruction, place_for
 from reflexi.agent.search.lead import Candidate, Lead
-from reflexi.agent.standings import Standings
 from reflexi.agent.strategy import Strategy
 
 FIRST_TURN, TURN_GROWTH = 6.0, 1.5

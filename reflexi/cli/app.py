@@ -137,25 +137,25 @@ def undo() -> None:
 @hook_app.command()
 def install() -> None:
     """Add the pre-commit hook to this repository, keeping any that it has."""
-    from reflexi.cli import hook_install
+    from reflexi.cli.hook import install
 
-    hook_install.install()
+    install.install()
 
 
 @hook_app.command()
 def uninstall() -> None:
     """Remove the hook, and restore what was there."""
-    from reflexi.cli import hook_install
+    from reflexi.cli.hook import install
 
-    hook_install.uninstall()
+    install.uninstall()
 
 
 @hook_app.command()
 def run() -> None:
     """Check what is staged. Exits with 3 only to block the commit."""
-    from reflexi.cli import hook
+    from reflexi.cli.hook import run
 
-    raise typer.Exit(hook.run(STARTED))
+    raise typer.Exit(run.run(STARTED))
 
 
 @model_app.command("list")

@@ -3,20 +3,20 @@
 from contextlib import closing
 from pathlib import Path
 
-from reflexi.agent import settings
 from reflexi.agent.clock import Clock
 from reflexi.agent.errors import UserError
-from reflexi.agent.project import Project
-from reflexi.agent.store import Run, Store
+from reflexi.agent.repository.project import Project
+from reflexi.agent.storage import settings
+from reflexi.agent.storage.store import Run, Store
 from reflexi.cli.terminal import say
 
 
 def _moved_to_work_tree(project: Project, store: Store, run: Run) -> Run:
     """A hook's patch was made for the staged files. With unstaged edits beside it, it is another patch to test."""
+    from reflexi.agent.choosing.proposal import retest
     from reflexi.agent.code.patch import rebased
-    from reflexi.agent.proposal import retest
-    from reflexi.agent.scope import Scope
-    from reflexi.agent.workspace import bench_under
+    from reflexi.agent.repository.scope import Scope
+    from reflexi.agent.repository.workspace import bench_under
 
     scope, sources = Scope.of([str(project.root / path) for path in run.files]), []
     for path, change in run.patch.items():

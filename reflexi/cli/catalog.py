@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from reflexi.agent.errors import UserError
-from reflexi.agent.home import data_folder
+from reflexi.agent.storage.home import data_folder
 
 DEFAULT = "smollm2-1.7b"
 HUB_FILE = re.compile(r"(\w[\w.-]*/\w[\w.-]*)/(\w[\w./-]*\.gguf)")

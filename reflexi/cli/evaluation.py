@@ -12,18 +12,18 @@ from filelock import FileLock, Timeout
 from rich.console import Console
 from rich.table import Table
 
-from reflexi.agent import settings
 from reflexi.agent.clock import Clock
 from reflexi.agent.errors import UserError
-from reflexi.agent.home import data_folder, replace
+from reflexi.agent.storage import settings
+from reflexi.agent.storage.home import data_folder, replace
 from reflexi.agent.strategy import strategy_named
 from reflexi.cli import models
 from reflexi.cli.terminal import plain, say
-from reflexi.train import evaluate, evaluate_writing
 from reflexi.train.data import datasets, exercises, sources
 from reflexi.train.data.tasks import rows
-from reflexi.train.evaluate import Attempt, untested
-from reflexi.train.summary import Estimate, Summary, summarize
+from reflexi.train.evaluation import repair, writing
+from reflexi.train.evaluation.repair import Attempt, untested
+from reflexi.train.evaluation.summary import Estimate, Summary, summarize
 
 VERSION = 1
 # What each mode calls an answer that is offered, and one that is right.
@@ -76,9 +76,9 @@ def _tasks(source: str, mode: str) -> tuple[list[Any], Callable[..., Attempt], o
         raise UserError(f"There is no mode {mode}: choose from {', '.join(MODES)}.")
     if mode == "write":
         found = exercises.load(source)
-        return found, evaluate_writing.attempt, found
+        return found, writing.attempt, found
     tasks = [task if mode == "fix" else untested(task, right=mode == "right") for task in datasets.load(source)]
-    return tasks, evaluate.attempt, [(task.id, task.files, task.hidden) for task in tasks]
+    return tasks, repair.attempt, [(task.id, task.files, task.hidden) for task in tasks]
 
 
 def run(

@@ -5,15 +5,15 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Any
 
-from reflexi.agent import settings
 from reflexi.agent.clock import Clock
 from reflexi.agent.events import EXIT_CODES, Outcome
 from reflexi.agent.loop import Repair
+from reflexi.agent.repository.scope import Scope
+from reflexi.agent.repository.workspace import bench_under
 from reflexi.agent.review.inspection import reviewed
-from reflexi.agent.scope import Scope
-from reflexi.agent.store import Store
+from reflexi.agent.storage import settings
+from reflexi.agent.storage.store import Store
 from reflexi.agent.strategy import strategy_named
-from reflexi.agent.workspace import bench_under
 from reflexi.cli import models, report
 from reflexi.cli.progress import Progress
 from reflexi.cli.terminal import ask, interactive, say

@@ -5,10 +5,10 @@ from pathlib import Path
 from rich.console import Console
 from rich.table import Table
 
-from reflexi.agent import settings
 from reflexi.agent.errors import UserError
 from reflexi.agent.model.loader import Loader
-from reflexi.agent.project import Project
+from reflexi.agent.repository.project import Project
+from reflexi.agent.storage import settings
 from reflexi.cli import catalog
 from reflexi.cli.terminal import ask, interactive, plain, say, stages
 

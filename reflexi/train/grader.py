@@ -16,7 +16,7 @@ from reflexi.agent.search.vetting import Vetter
 from reflexi.train.data.exercises import Exercise
 from reflexi.train.data.lessons import LIMIT, Lesson, focus_on
 from reflexi.train.data.tasks import Task
-from reflexi.train.evaluate import bench_for, workspace
+from reflexi.train.evaluation.repair import bench_for, workspace
 
 SECONDS_A_TEST = 2.0
 Pair = tuple[Lesson, str]

@@ -7,8 +7,8 @@ import pytest
 
 from reflexi.agent.code.patch import diff
 from reflexi.agent.errors import UserError
-from reflexi.agent.scope import Scope
-from reflexi.agent.store import Store
+from reflexi.agent.repository.scope import Scope
+from reflexi.agent.storage.store import Store
 from tests.samples import BUGGY, CALC, TEST
 
 FILLER = "".join(f"def filler_{n}(x):\n    return x + {n}\n\n\n" for n in range(1500))
@@ -32,7 +32,7 @@ SAVED = {
 @pytest.fixture(autouse=True)
 def take_the_first_good_patch(monkeypatch):
     """The test model doubts even right patches, and looking for better ones is not what these tests are about."""
-    monkeypatch.setattr("reflexi.agent.choose.Finalist.second_looks", lambda *_, **__: 0)
+    monkeypatch.setattr("reflexi.agent.choosing.ranking.Finalist.second_looks", lambda *_, **__: 0)
 
 
 @pytest.mark.parametrize("name", SAVED)

@@ -13,9 +13,9 @@ import pytest
 
 from reflexi.agent.checks import sandbox
 from reflexi.agent.checks.judge import Judge
+from reflexi.agent.choosing.proposal import Proposal, confirm
 from reflexi.agent.errors import UserError
 from reflexi.agent.locate import locate
-from reflexi.agent.proposal import Proposal, confirm
 from tests.samples import BUGGY, CALC, FIXED, TEST, change
 
 UNITTEST = (

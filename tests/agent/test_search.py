@@ -10,7 +10,7 @@ from random import Random
 import pytest
 
 from reflexi.agent.checks.judge import Judge
-from reflexi.agent.choose import choose, plausible
+from reflexi.agent.choosing.ranking import choose, plausible
 from reflexi.agent.code.focus import Focus
 from reflexi.agent.code.source import Edit, Source
 from reflexi.agent.model import cause

@@ -1,8 +1,8 @@
 import pytest
 
-from reflexi.agent import settings
 from reflexi.agent.errors import UserError
-from reflexi.agent.home import settings_file
+from reflexi.agent.storage import settings
+from reflexi.agent.storage.home import settings_file
 
 
 def test_flags_beat_the_environment_then_the_project_then_the_user(repo, monkeypatch):

@@ -11,7 +11,7 @@ import pytest
 from reflexi.agent.code.patch import FileChange
 from reflexi.agent.errors import UserError
 from reflexi.agent.events import Outcome
-from reflexi.agent.store import Store
+from reflexi.agent.storage.store import Store
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from threading import Thread
 
 import pytest
 
-from reflexi.agent import settings
+from reflexi.agent.storage import settings
 from reflexi.cli import catalog, models
 from tests.samples import CALC
 

@@ -13,8 +13,8 @@ from reflexi.agent.checks.results import Counts
 from reflexi.agent.code.patch import FileChange
 from reflexi.agent.events import Outcome
 from reflexi.agent.model.loader import Loader
-from reflexi.agent.settings import Settings
-from reflexi.agent.store import Store
+from reflexi.agent.storage.settings import Settings
+from reflexi.agent.storage.store import Store
 from reflexi.cli.tui.app import ReflexiApp
 from reflexi.cli.tui.hunks import hunks, without
 from reflexi.cli.tui.session import mentions

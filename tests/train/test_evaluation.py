@@ -4,7 +4,7 @@ import pytest
 
 from reflexi.agent.errors import UserError
 from reflexi.train.data import datasets
-from reflexi.train.summary import wilson
+from reflexi.train.evaluation.summary import wilson
 from tests.samples import BUGGY
 
 CHECK = "\n\ndef check(candidate):\n    assert candidate(2, 3) == 5\n    assert candidate(4, 4) == 8\n\ncheck(add)"

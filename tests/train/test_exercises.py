@@ -14,8 +14,8 @@ from reflexi.agent.checks.exposure import Allowances
 from reflexi.agent.clock import Clock
 from reflexi.agent.errors import UserError
 from reflexi.train.data import exercises
-from reflexi.train.evaluate_writing import solves
-from reflexi.train.summary import macro_f1
+from reflexi.train.evaluation.summary import macro_f1
+from reflexi.train.evaluation.writing import solves
 from tests.train.test_evaluation import ROW, task_file
 
 STUB, BODY = 'def add(a, b):\n    """Sum."""\n', "    return a + b\n"

@@ -5,9 +5,9 @@ import sys
 import pytest
 
 from reflexi.agent.code.source import Source
-from reflexi.agent.store import Store
+from reflexi.agent.storage.store import Store
 from reflexi.train.data import datasets, makers
-from reflexi.train.evaluate import workspace
+from reflexi.train.evaluation.repair import workspace
 from tests.samples import BUGGY, FIXED, TEST
 
 UNTESTED = "\n\ndef untested(x):\n    return x + {}\n"

@@ -13,7 +13,7 @@ from reflexi.agent.clock import Clock
 from reflexi.agent.code.lines import indent
 from reflexi.agent.code.source import Edit, Source
 from reflexi.agent.code.syntax import PYTHON, Unit, standalone
-from reflexi.agent.scope import Scope
+from reflexi.agent.repository.scope import Scope
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from reflexi.agent.checks.inside.values import alike
 from reflexi.agent.checks.sandbox import Sandbox
 from reflexi.agent.checks.suite import PATIENCE
 from reflexi.agent.clock import Clock
-from reflexi.agent.project import Project
+from reflexi.agent.repository.project import Project
 
 LOADING = 5.0
 SCRATCH_FILE = "solution.py"

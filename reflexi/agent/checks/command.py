@@ -10,7 +10,7 @@ from reflexi.agent.checks.results import Failure, Frame, Planned, Result
 from reflexi.agent.checks.sandbox import Message, Sandbox
 from reflexi.agent.checks.suite import PATIENCE, Collected
 from reflexi.agent.errors import UserError
-from reflexi.agent.project import TEST_FILE
+from reflexi.agent.repository.project import TEST_FILE
 
 # Python's tracebacks; then `file:12` as node, rustc, go and gcc print it, `file(12,3)` from tsc, and the shell's.
 PLACE = re.compile(r'File "([^"\n]+)", line (\d+)|([^\s:()\'"<>]+\.\w+)(?::|\(|: line )(\d+)')

@@ -8,8 +8,8 @@ from reflexi.agent.checks.command import Command
 from reflexi.agent.checks.sandbox import Sandbox
 from reflexi.agent.checks.suite import Suite
 from reflexi.agent.errors import UserError
-from reflexi.agent.project import TEST_FILE
-from reflexi.agent.scope import Scope
+from reflexi.agent.repository.project import TEST_FILE
+from reflexi.agent.repository.scope import Scope
 
 Runner = Suite | Command
 PYTHON_RUNNER = re.compile(r"\s*(?:python3? +-m +(pytest|unittest)|(pytest))(?: +([^|&;<>$`*\n]*))?")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from reflexi.agent.errors import UserError
-from reflexi.agent.project import Project
+from reflexi.agent.repository.project import Project
 
 SYSTEM = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/sys", "/nix/store", "/snap", "/System"]
 SYSTEM += ["/Library/Developer", "/Library/Frameworks", "/opt/homebrew", "/etc/resolv.conf"]

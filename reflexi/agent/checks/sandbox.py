@@ -19,7 +19,7 @@ from reflexi.agent.checks import exposure
 from reflexi.agent.checks.exposure import Allowances
 from reflexi.agent.clock import Clock, Stopped
 from reflexi.agent.errors import UserError
-from reflexi.agent.project import TEST_FILE, Project
+from reflexi.agent.repository.project import TEST_FILE, Project
 
 HERE = Path(__file__).parent
 KINDS = {"linux": ["namespaces", "landlock"], "darwin": ["seatbelt"]}.get(sys.platform, [])

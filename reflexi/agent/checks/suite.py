@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from reflexi.agent.checks.results import Failure, Lines, Planned, Result
 from reflexi.agent.checks.sandbox import Message, Sandbox
-from reflexi.agent.project import TEST_FILE
+from reflexi.agent.repository.project import TEST_FILE
 
 PATIENCE = 2.0  # Beyond a test's own limit, before the whole sandbox is ended.
 

@@ -16,7 +16,7 @@ from reflexi.agent.code.names import defined_names
 from reflexi.agent.code.source import Source
 from reflexi.agent.code.syntax import Unit
 from reflexi.agent.errors import UserError
-from reflexi.agent.scope import Scope
+from reflexi.agent.repository.scope import Scope
 
 REPEATS = 4
 MOMENT = 0.2

@@ -71,9 +71,11 @@ def quantization_types() -> dict[str, int]:
 def quantize_file(source: Path, target: Path, kind: str, importance: Mapping[str, NDArray[np.float32]]) -> None:
     _start()
     params, floats = ll.llama_model_quantize_default_params(), ctypes.POINTER(ctypes.c_float)
-    entries = [(name.encode(), values.ctypes.data_as(floats), len(values)) for name, values in importance.items()]
-    if entries:  # An empty entry ends the list.
-        params.imatrix = (ll.llama_model_imatrix_data * (len(entries) + 1))(*entries)
+    entry, override = ll.llama_model_imatrix_data, ll.llama_model_tensor_override
+    if entries := [entry(name.encode(), sums.ctypes.data_as(floats), len(sums)) for name, sums in importance.items()]:
+        params.imatrix = (entry * (len(entries) + 1))(*entries)  # An empty entry ends each list.
+    if kind == "Q4_0":  # Given an importance matrix, llama.cpp would make some of these Q4_1, which is slower.
+        params.tt_overrides = (override * 2)(override(b"ffn_down", ll.GGML_TYPE_Q4_0))
     params.ftype, params.nthread = quantization_types()[kind], cores()
     if ll.llama_model_quantize(os.fsencode(source), os.fsencode(target), ctypes.byref(params)):
         raise UserError(f"Could not quantise to {kind}: {_reason()}.")

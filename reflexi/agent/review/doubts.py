@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from reflexi.agent import evidence
 from reflexi.agent.checks.survey import Survey
-from reflexi.agent.choose import naturalness, size
+from reflexi.agent.choosing.ranking import naturalness, size
 from reflexi.agent.code.focus import Focus
 from reflexi.agent.code.lines import LEXEME
 from reflexi.agent.model.trajectory import Trajectory

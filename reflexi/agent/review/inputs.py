@@ -6,14 +6,14 @@ from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 from random import Random
 
-from reflexi.agent import vote
 from reflexi.agent.checks.cases import Case
 from reflexi.agent.checks.survey import Survey
+from reflexi.agent.choosing import vote
 from reflexi.agent.code.examples import literal, plain_call
 from reflexi.agent.code.functions import Function, required, tree
 from reflexi.agent.code.lines import words
 from reflexi.agent.code.source import Source
-from reflexi.agent.project import TEST_FILE
+from reflexi.agent.repository.project import TEST_FILE
 
 FILES, INPUTS = 200, 20
 SAMPLES = {"int": ["3", "10", "7"], "float": ["2.5", "0.5", "4.0"], "bool": ["True", "False", "True"]}

@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from random import Random
 
-from reflexi.agent import git
 from reflexi.agent.checks import cases
 from reflexi.agent.checks.bench import Change
 from reflexi.agent.checks.cases import Answer, Case
 from reflexi.agent.checks.judge import Judge
 from reflexi.agent.checks.survey import Survey
+from reflexi.agent.choosing.proposal import Proposal, conclude, confirm
 from reflexi.agent.clock import Stopped
 from reflexi.agent.code.focus import Focus
 from reflexi.agent.code.functions import is_stub
@@ -23,7 +23,7 @@ from reflexi.agent.events import Event, Found, Outcome, Working
 from reflexi.agent.locate import recent_revisions
 from reflexi.agent.loop import Repair
 from reflexi.agent.methods.placing import stub_desk, versions
-from reflexi.agent.proposal import Proposal, conclude, confirm
+from reflexi.agent.repository import git
 from reflexi.agent.review import inputs
 from reflexi.agent.review.doubts import Doubts
 from reflexi.agent.review.findings import Subject, examine, regression_test

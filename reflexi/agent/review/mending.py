@@ -15,7 +15,7 @@ from reflexi.agent.code.source import Originals, Source
 from reflexi.agent.events import Checked, Event, Outcome
 from reflexi.agent.loop import Repair
 from reflexi.agent.model.loader import Loader
-from reflexi.agent.scope import Scope
+from reflexi.agent.repository.scope import Scope
 from reflexi.agent.strategy import Strategy
 
 MODULE = "test_reflexi_cases"

@@ -12,12 +12,12 @@ from textual.binding import Binding, BindingType
 from textual.screen import Screen
 from textual.widgets import Input, OptionList
 
-from reflexi.agent import settings
 from reflexi.agent.errors import UserError
 from reflexi.agent.events import Checked, Event, Outcome
 from reflexi.agent.model.loader import Loader
-from reflexi.agent.project import Project
-from reflexi.agent.store import Run, Store
+from reflexi.agent.repository.project import Project
+from reflexi.agent.storage import settings
+from reflexi.agent.storage.store import Run, Store
 from reflexi.cli import catalog, models
 from reflexi.cli.tui import editor
 from reflexi.cli.tui.activity import Activity

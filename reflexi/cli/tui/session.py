@@ -7,17 +7,17 @@ from pathlib import Path
 
 from reflexi.agent import evidence
 from reflexi.agent.checks.bench import Bench
+from reflexi.agent.choosing.proposal import retest
 from reflexi.agent.code.patch import Patch, sources_of
 from reflexi.agent.errors import UserError
 from reflexi.agent.events import Event, Working
 from reflexi.agent.loop import Repair
 from reflexi.agent.model.loader import Loader
-from reflexi.agent.proposal import retest
+from reflexi.agent.repository.scope import Scope
+from reflexi.agent.repository.workspace import Workspace
 from reflexi.agent.review.inspection import reviewed
-from reflexi.agent.scope import Scope
-from reflexi.agent.settings import Settings
+from reflexi.agent.storage.settings import Settings
 from reflexi.agent.strategy import strategy_named
-from reflexi.agent.workspace import Workspace
 
 
 @dataclass(frozen=True)

@@ -13,17 +13,17 @@ from pathlib import Path
 from random import Random
 from typing import Any, TypeVar
 
-from reflexi.agent import git
 from reflexi.agent.code.functions import tidied
 from reflexi.agent.code.lines import LEXEME
 from reflexi.agent.errors import UserError
 from reflexi.agent.model.trajectory import Vocabulary
-from reflexi.agent.project import Project
+from reflexi.agent.repository import git
+from reflexi.agent.repository.project import Project
 from reflexi.train.data import datasets, exercises, lessons, makers, sources, starter
 from reflexi.train.data.exercises import Exercise
 from reflexi.train.data.lessons import Lesson
 from reflexi.train.data.tasks import Task, rows
-from reflexi.train.evaluate import workspace
+from reflexi.train.evaluation.repair import workspace
 from reflexi.train.grader import Grader
 from reflexi.train.recipe import STARTER, Data
 

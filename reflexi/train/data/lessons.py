@@ -23,7 +23,7 @@ from reflexi.agent.model.trajectory import Vocabulary
 from reflexi.train.data.exercises import Exercise
 from reflexi.train.data.injection import bugs, one_of_each
 from reflexi.train.data.tasks import Task
-from reflexi.train.evaluate import bench_for, workspace
+from reflexi.train.evaluation.repair import bench_for, workspace
 
 LIMIT = 30  # Sets how long a test may hang.
 

@@ -11,7 +11,6 @@ from difflib import SequenceMatcher
 from pathlib import Path
 from random import Random
 
-from reflexi.agent import git
 from reflexi.agent.checks.bench import Change
 from reflexi.agent.checks.judge import Judge
 from reflexi.agent.checks.static import undefined_names
@@ -20,11 +19,12 @@ from reflexi.agent.code.lines import LEXEME, split_comment
 from reflexi.agent.code.source import Edit, Originals, Source
 from reflexi.agent.code.syntax import Unit
 from reflexi.agent.errors import UserError
-from reflexi.agent.project import TEST_FILE
-from reflexi.agent.store import Store
+from reflexi.agent.repository import git
+from reflexi.agent.repository.project import TEST_FILE
+from reflexi.agent.storage.store import Store
 from reflexi.train.data.injection import bugs, one_of_each
 from reflexi.train.data.tasks import Task
-from reflexi.train.evaluate import bench_for
+from reflexi.train.evaluation.repair import bench_for
 
 LIMIT = 600  # Sets how long a suite, and one test in it, may take.
 TRIES_A_FUNCTION = 3

@@ -11,10 +11,10 @@ from reflexi.agent.model import critique
 from reflexi.agent.model.trajectory import FENCE, answering_once
 from reflexi.train import policy
 from reflexi.train.data.lessons import Lesson
+from reflexi.train.evaluation.summary import macro_f1
 from reflexi.train.methods import grpo, supervised
 from reflexi.train.methods.job import Job, Scores, means, stored
 from reflexi.train.methods.supervised import Example
-from reflexi.train.summary import macro_f1
 
 APPROVE = "All the tests pass. Say briefly that the solution is right."
 SOLUTION = re.compile(rf"{FENCE}|\bdef \w+\(.*\):")

@@ -13,7 +13,7 @@ from accelerate import PartialState
 from transformers import PrinterCallback, Trainer, TrainerCallback
 
 from reflexi.agent.errors import UserError
-from reflexi.agent.home import replace
+from reflexi.agent.storage.home import replace
 from reflexi.train import policy
 from reflexi.train.data.corpus import Corpus
 from reflexi.train.data.lessons import Lesson

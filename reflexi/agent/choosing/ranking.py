@@ -11,16 +11,16 @@ from difflib import SequenceMatcher
 from random import Random
 from typing import TYPE_CHECKING
 
-from reflexi.agent import vote
 from reflexi.agent.checks.judge import Judge
 from reflexi.agent.checks.results import Call
+from reflexi.agent.choosing import vote
+from reflexi.agent.choosing.proposal import UNLIKELY
 from reflexi.agent.clock import Stopped
 from reflexi.agent.code.lines import LEXEME, shared_ends
 from reflexi.agent.code.names import ASSIGNMENT
 from reflexi.agent.methods.ctrl import leaning
 from reflexi.agent.model.loader import Loader
 from reflexi.agent.model.trajectory import FENCE, Trajectory
-from reflexi.agent.proposal import UNLIKELY
 from reflexi.agent.search import neighbours
 from reflexi.agent.search.lead import Candidate, Lead
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from reflexi.agent.errors import UserError
-from reflexi.agent.home import replace, settings_file
+from reflexi.agent.storage.home import replace, settings_file
 
 VERSION = 1
 # Nothing here can loosen the sandbox, apply a patch or start a download.

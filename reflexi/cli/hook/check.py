@@ -3,10 +3,10 @@
 from contextlib import closing
 from pathlib import Path
 
-from reflexi.agent import settings
 from reflexi.agent.clock import Clock
-from reflexi.agent.project import Project
-from reflexi.agent.staged import Commit
+from reflexi.agent.repository.project import Project
+from reflexi.agent.repository.staged import Commit
+from reflexi.agent.storage import settings
 
 
 def check(changed: list[str], started: float) -> bool:
@@ -19,7 +19,7 @@ def check(changed: list[str], started: float) -> bool:
     commit = Commit(project, changed, chosen, Clock(chosen.hook_time_limit - 0.5, started))
     if not (found := commit.new_failures()):
         return False
-    from reflexi.cli.hook_advice import advise
+    from reflexi.cli.hook.advice import advise
 
     failures, bench = found
     with closing(bench):

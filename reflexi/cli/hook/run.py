@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from reflexi.agent import git
+from reflexi.agent.repository import git
 
 BLOCKED = 3  # Not 1, which Python gives for a crash.
 # Listed here, since importing the parsers to ask them would slow every commit.
@@ -14,7 +14,7 @@ def run(started: float) -> int:
     try:
         staged = git.names(Path.cwd(), "diff", "--cached", "--name-only", "--no-renames", "--no-relative")
         if changed := [name for name in staged if name.endswith(SOURCE)]:
-            from reflexi.cli.hook_check import check
+            from reflexi.cli.hook.check import check
 
             return BLOCKED * check(changed, started)
     except Exception as error:

@@ -7,7 +7,6 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from reflexi.agent import git
 from reflexi.agent.checks.bench import Bench
 from reflexi.agent.checks.exposure import Allowances
 from reflexi.agent.clock import Clock
@@ -18,9 +17,10 @@ from reflexi.agent.errors import UserError
 from reflexi.agent.events import Outcome
 from reflexi.agent.loop import Repair
 from reflexi.agent.model.loader import Loader
-from reflexi.agent.project import TEST_FILE, Project
+from reflexi.agent.repository import git
+from reflexi.agent.repository.project import TEST_FILE, Project
+from reflexi.agent.repository.scope import Scope
 from reflexi.agent.review.inspection import reviewed
-from reflexi.agent.scope import Scope
 from reflexi.agent.strategy import strategy_named
 from reflexi.train.data.tasks import Task
 

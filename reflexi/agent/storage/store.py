@@ -16,7 +16,7 @@ from reflexi.agent.checks.results import Counts
 from reflexi.agent.code.patch import FileChange, Patch
 from reflexi.agent.errors import UserError
 from reflexi.agent.events import Outcome, Status
-from reflexi.agent.home import data_folder, replace, stage
+from reflexi.agent.storage.home import data_folder, replace, stage
 
 VERSION = 1
 KEPT = 50

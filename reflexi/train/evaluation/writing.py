@@ -17,7 +17,7 @@ from reflexi.agent.methods.placing import stub_desk
 from reflexi.agent.model.loader import Loader
 from reflexi.agent.strategy import strategy_named
 from reflexi.train.data.exercises import Exercise
-from reflexi.train.evaluate import Attempt
+from reflexi.train.evaluation.repair import Attempt
 
 SECONDS_A_TEST = 6.0
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from reflexi.agent.code.source import Originals
 from reflexi.agent.code.syntax import LANGUAGES
 from reflexi.agent.errors import UserError
-from reflexi.agent.project import TEST_FILE, Project
+from reflexi.agent.repository.project import TEST_FILE, Project
 
 FOLDER_FILES = 40  # A larger folder gets static checks only on its lately edited files.
 

@@ -4,7 +4,6 @@ from collections.abc import Callable, Collection, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
 
-from reflexi.agent import git
 from reflexi.agent.checks import static
 from reflexi.agent.checks.bench import Bench
 from reflexi.agent.checks.discovery import related_tests
@@ -13,10 +12,11 @@ from reflexi.agent.checks.survey import hang_limit
 from reflexi.agent.clock import Clock
 from reflexi.agent.code.patch import Patch, edits_between
 from reflexi.agent.code.source import Originals, Source
-from reflexi.agent.project import TEST_FILE, Project
-from reflexi.agent.scope import Scope
-from reflexi.agent.settings import Settings
-from reflexi.agent.workspace import bench_under
+from reflexi.agent.repository import git
+from reflexi.agent.repository.project import TEST_FILE, Project
+from reflexi.agent.repository.scope import Scope
+from reflexi.agent.repository.workspace import bench_under
+from reflexi.agent.storage.settings import Settings
 
 
 def _version(project: Project, revision: str, names: list[str]) -> Project:

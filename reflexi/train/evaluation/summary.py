@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from random import Random
 from typing import NamedTuple
 
-from reflexi.train.evaluate import Attempt
+from reflexi.train.evaluation.repair import Attempt
 
 
 class Estimate(NamedTuple):

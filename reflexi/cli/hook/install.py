@@ -6,10 +6,10 @@ import shlex
 import sys
 from pathlib import Path
 
-from reflexi.agent import git
 from reflexi.agent.errors import UserError
-from reflexi.agent.home import stage
-from reflexi.cli.hook import BLOCKED
+from reflexi.agent.repository import git
+from reflexi.agent.storage.home import stage
+from reflexi.cli.hook.run import BLOCKED
 from reflexi.cli.terminal import say
 
 MARK = b"# Installed by reflexi. `reflexi hook uninstall` restores what was here.\n"

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 from random import Random
 
 from reflexi.agent.checks.judge import Judge, Verdict
-from reflexi.agent.choose import Finalist, choose, plausible, promise
+from reflexi.agent.choosing.proposal import UNLIKELY, Proposal
+from reflexi.agent.choosing.ranking import Finalist, choose, plausible, promise
 from reflexi.agent.clock import Stopped
 from reflexi.agent.model.loader import Loader
-from reflexi.agent.proposal import UNLIKELY, Proposal
 from reflexi.agent.search.lead import Candidate, Lead
 
 EARLIER_EDIT_COST = 8

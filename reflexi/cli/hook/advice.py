@@ -8,8 +8,8 @@ from reflexi.agent.code.patch import diff
 from reflexi.agent.events import Checked, Outcome
 from reflexi.agent.loop import Repair
 from reflexi.agent.model.loader import Loader
-from reflexi.agent.staged import Commit
-from reflexi.agent.store import Store
+from reflexi.agent.repository.staged import Commit
+from reflexi.agent.storage.store import Store
 from reflexi.agent.strategy import strategy_named
 from reflexi.cli import catalog, report
 from reflexi.cli.terminal import coloured_diff, console, say

@@ -7,8 +7,8 @@ from dataclasses import replace
 from reflexi.agent.checks.bench import Bench
 from reflexi.agent.checks.exposure import Allowances
 from reflexi.agent.clock import Clock
-from reflexi.agent.scope import Scope
-from reflexi.agent.settings import Settings
+from reflexi.agent.repository.scope import Scope
+from reflexi.agent.storage.settings import Settings
 
 
 def _stamps(scope: Scope) -> list[tuple[str, int, int]]:

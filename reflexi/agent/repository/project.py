@@ -11,8 +11,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from reflexi.agent import git
 from reflexi.agent.errors import UserError
+from reflexi.agent.repository import git
 
 OLDEST_PYTHON = [3, 8]
 MARKERS = ["pyproject.toml", "pytest.ini", "pytest.toml", "tox.ini", "setup.cfg", "setup.py"]

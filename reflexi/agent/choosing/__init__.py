@@ -1,0 +1,1 @@
+"""From the candidates that pass to the one patch that is proposed."""

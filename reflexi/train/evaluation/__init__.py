@@ -1,0 +1,1 @@
+"""Runs the real agent on tasks, and sums up how it did."""
