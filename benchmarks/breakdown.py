@@ -12,18 +12,12 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
-import psutil
-
-from reflexi.agent.checks.sandbox import Sandbox
-from reflexi.agent.model.loader import Loader
-from reflexi.cli.app import app
-
 spent: defaultdict[str, float] = defaultdict(float)
-stack, since = ["start-up"], [psutil.Process().create_time()]
+stack, since = ["start-up"], [time.monotonic()]
 
 
 def lap() -> None:
-    now = time.time()
+    now = time.monotonic()
     spent[stack[-1]] += now - since[0]
     since[0], stack[0] = now, "Python"
 
@@ -63,7 +57,12 @@ def loading(*_: object) -> str:
 
 
 def main() -> None:
+    from reflexi.agent.checks.sandbox import Sandbox
+    from reflexi.agent.model.loader import Loader
+    from reflexi.cli.app import app
+
     count(Loader, "engine", loading)
+    count(Loader, "count", lambda *_: "loading")
     for name in "_launch", "_next_line", "close":
         count(Sandbox, name, lambda *_: "tests")
     app(prog_name="reflexi", standalone_mode=False)

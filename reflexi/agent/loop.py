@@ -65,8 +65,6 @@ class Repair:
             first = self.first = self.bench.survey(dict(self.base))
             yield evidence.checked(first)
             if first.failing or self.wish:
-                yield Working("Loading the model")
-                self._engine = self.loader.engine(self._clock)
                 self._confirming = seconds_to_confirm(first, self._clock.limit)
                 self._choosing = min(CHOOSING, self._clock.limit / 10)
                 self._clock.reserve = self._confirming + self._choosing
@@ -80,13 +78,19 @@ class Repair:
         self._outcome.tokens = self.loader.tokens - self._tokens_before
         yield conclude(self._outcome, first, standings.best, self._clock, wished=bool(self.wish))
 
+    def _load(self) -> Iterator[Event]:
+        if self.loader.state:
+            yield Working("Loading the model")
+            self.loader.engine(self._clock)
+            yield Working("Reflecting")
+
     def _hold_back(self) -> None:
         """Time to choose is kept only once there is something to choose from."""
         best = self._standings.best
         self._clock.reserve = self._confirming + self._choosing * (1 + bool(best.remaining) if best else 0)
 
     def _search(self, first: Survey) -> Iterator[Event]:
-        agenda, standings = Agenda(self._engine, self.strategy, self.wish), self._standings
+        agenda, standings = Agenda(self.loader, self._clock, self.strategy, self.wish), self._standings
         suspects = agenda.add(first, 1)
         self._outcome.suspects = [f"{s.source.path}:{s.top_lines[0] + 1} ({s.unit.title})" for s in suspects[:5]]
         looks, kept = 0, dict[Lead, Helpful]()
@@ -98,6 +102,7 @@ class Repair:
             self._clock.reserve = self._confirming
             if passing := [candidate for candidate, verdict in helpful if verdict.kind == "passes"]:
                 if skimming:
+                    yield from self._load()
                     yield from _streamed(lead.explain(passing[0], self._rng))
                 yield Working("Choosing among the patches that pass")
                 standings.rank(lead, passing)
@@ -123,13 +128,15 @@ class Repair:
         if skimming := not lead.skimmed:
             candidates = lead.skim(SKIM)
         elif lead.stub or self.strategy.method:
+            yield from self._load()
             candidates = drafted(lead, self.strategy.method, self.bench, self.loader, self._rng)
         else:
+            yield from self._load()
             yield from _streamed(lead.reflect(self._rng))
             # A patch in hand that is only a little doubtful is worth only a short look for a better one.
             brief = self._standings.likely and lead.rounds > 0
             seconds = FIRST_TURN * (0.7 if brief else TURN_GROWTH**lead.rounds)
-            candidates = lead.correct(seconds, self._rng, rewrites=not brief)
+            candidates = lead.correct(seconds, self._rng, rewrites=not brief, doubted=self._standings.leading)
         for candidate in candidates:
             if isinstance(candidate, Event):
                 yield candidate
@@ -182,9 +189,10 @@ class Repair:
 
     def _carry_out(self, first: Survey, wish: str) -> Iterator[Event]:
         """Reflect, rewrite and verify, for an instruction that no test checks."""
-        if not (focus := place_for(self._engine, first, wish)):
+        yield from self._load()
+        if not (focus := place_for(engine := self.loader.engine(self._clock), first, wish)):
             return
-        instruction, harmless = Instruction(self._engine, first, focus, wish), list[Candidate]()
+        instruction, harmless = Instruction(engine, first, focus, wish), list[Candidate]()
         yield Suspected.of(focus, [])
         yield from _streamed(instruction.reflect(self._rng))
         for candidate in instruction.correct(self._rng):

@@ -8,12 +8,12 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from reflexi.agent.errors import UserError
-from reflexi.agent.model.engine import quantization_types
 from reflexi.cli import catalog
 from reflexi.cli.terminal import say, stages
 from reflexi.quantize import hub, pipeline
 from reflexi.quantize.convert import read_config
 from reflexi.quantize.lora import convert_adapter
+from reflexi.quantize.rounding import quantization_types
 from reflexi.train import recipe as recipes
 from reflexi.train.recipe import Recipe
 

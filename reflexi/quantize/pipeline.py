@@ -7,10 +7,10 @@ from pathlib import Path
 from filelock import FileLock
 
 from reflexi.agent.errors import UserError
-from reflexi.agent.model.engine import quantization_types, quantize_file
-from reflexi.quantize import hub, importance
+from reflexi.quantize import hub
 from reflexi.quantize.check import Quality, compare
 from reflexi.quantize.convert import convert, read_config
+from reflexi.quantize.rounding import importance, quantization_types, quantize_file
 
 FINE = ("F16", "Q8_0")  # llama.cpp uses no importance matrix for these.
 
@@ -43,7 +43,7 @@ def build(
             if kind not in FINE:
                 # The rough model stands in for the full one, which is slower and may not fit in memory.
                 report("Quantising again, sparing the weights that matter most for code")
-                quantize_file(full, result, kind, importance.measure(result))
+                quantize_file(full, result, kind, importance(result))
             if check:
                 report("Comparing with the unquantised model")
             quality = compare(full, result) if check else None

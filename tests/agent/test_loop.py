@@ -1,5 +1,12 @@
 """The loop's statuses and rounds, with a real model."""
 
+import threading
+from contextlib import closing
+
+from reflexi.agent.events import Tried
+from reflexi.agent.loop import Repair
+from reflexi.agent.model.loader import Loader
+from reflexi.agent.strategy import strategy_named
 from tests.samples import BUGGY, CALC, FIXED, TEST
 
 PRODUCT = '\n\ndef multiply(a, b):\n    """Return the product of a and b."""\n    return a + b\n'
@@ -57,3 +64,15 @@ def test_an_instruction_is_only_suggested_and_keeps_the_tests_passing(repo, fix)
     assert (outcome.status, outcome.after) == ("suggested", (1, 0))
     assert outcome.patch["calc.py"].after.startswith(FIXED.encode())
     assert b"goodbye" in outcome.patch["calc.py"].after
+
+
+def test_single_edits_are_tested_before_the_weights_have_loaded(repo, bench_for, gguf, monkeypatch):
+    repo.commit(CALC)
+    passed, load = threading.Event(), Loader._load
+    monkeypatch.setattr(Loader, "_load", lambda *args: passed.wait(30) and load(*args))
+    with closing(Loader("held back", gguf)) as loader:
+        for event in Repair(bench_for("calc.py"), loader, strategy_named("auto")).events():
+            if isinstance(event, Tried) and event.verdict == "passes":
+                passed.set()
+    assert (event.status, event.origin) == ("fixed", "edit")
+    assert event.tokens

@@ -11,6 +11,7 @@ import pytest
 
 from reflexi.agent.checks.judge import Judge
 from reflexi.agent.choosing.ranking import choose, plausible
+from reflexi.agent.clock import Clock
 from reflexi.agent.code.focus import Focus
 from reflexi.agent.code.source import Edit, Source
 from reflexi.agent.model import cause
@@ -62,10 +63,10 @@ def test_a_branch_that_skips_ahead_deletes():
 
 
 @pytest.fixture
-def lead(repo, bench_for, engine):
+def lead(repo, bench_for, loader):
     repo.commit({**CALC, "test_calc.py": "from calc import add\n\n\ndef test_add():\n    assert add(20, 20) == 40\n"})
     bench = bench_for("calc.py")
-    agenda = Agenda(engine, Strategy(forks=True), None)
+    agenda = Agenda(loader, Clock(600), Strategy(forks=True), None)
     agenda.add(bench.survey({}), 1)
     lead = agenda.next()
     lead.judge = Judge(bench)
@@ -162,9 +163,9 @@ def test_a_function_may_not_be_shadowed(lead):
     assert not lead.vetter.acceptable((Edit(3, 3, ("def add(a, b):", "    return a + b")),))
 
 
-def test_an_undefined_name_gets_a_fork_that_assigns_to_it(repo, bench_for, engine):
+def test_an_undefined_name_gets_a_fork_that_assigns_to_it(repo, bench_for, loader):
     repo.commit({**CALC, "calc.py": 'def add(a, b):\n    """Return the sum of a and b."""\n    return total\n'})
-    agenda = Agenda(engine, Strategy(forks=True), None)
+    agenda = Agenda(loader, Clock(600), Strategy(forks=True), None)
     agenda.add(bench_for("calc.py").survey({}), 1)
     lead, rng = agenda.next(), Random(0)
     list(lead.reflect(rng))
@@ -172,11 +173,11 @@ def test_an_undefined_name_gets_a_fork_that_assigns_to_it(repo, bench_for, engin
     assert ["def add(a, b):", "    total = a + b", "    return total"] in first
 
 
-def test_a_partial_patch_that_only_silences_an_error_is_not_offered(repo, bench_for, engine):
+def test_a_partial_patch_that_only_silences_an_error_is_not_offered(repo, bench_for, loader):
     code = "class Point:\n    def __init__(self, x):\n        pass\n\n    def x(self):\n        return self._x\n"
     tests = "".join(f"def test_{n}():\n    assert Point({n}).x() == {n}\n\n\n" for n in range(3))
     repo.commit({"point.py": code, "test_point.py": "from point import Point\n\n\n" + tests})
-    agenda = Agenda(engine, Strategy(forks=True), None)
+    agenda = Agenda(loader, Clock(600), Strategy(forks=True), None)
     suspects = agenda.add(bench_for("point.py").survey({}), 1)
     assert [suspect.unit.title for suspect in suspects[:2]] == ["Point.x", "Point.__init__"]
     lead = agenda.next()
@@ -233,3 +234,10 @@ def test_the_edit_that_a_reflection_names_is_tried_first(lead, monkeypatch):
     list(lead.reflect(Random(0)))
     first = next(lead.correct(5, Random(0)))
     assert (first.origin, first.lines[-1]) == ("reflection", "    return b + a")
+
+
+def test_a_reflection_that_names_the_doubted_patch_ends_the_turn(lead, monkeypatch):
+    monkeypatch.setattr("reflexi.agent.search.lead.sentence", lambda *_: ["`return a - b` should be `return a + b`."])
+    list(lead.reflect(Random(0)))
+    doubted = Candidate(lead.focus, lead.focus.edits([lead.focus.lines[0], "    return a + b"]), "edit")
+    assert list(lead.correct(5, Random(0), doubted=doubted)) == []

@@ -12,10 +12,12 @@ import pytest
 import tokenizers
 import torch
 import transformers
+from gguf import GGUFReader
 
 from reflexi.agent.errors import UserError
 from reflexi.agent.model.engine import Engine
 from reflexi.quantize.pipeline import build
+from reflexi.quantize.rounding import importance
 
 TEXT = 'def café(x):\n    return x ** 12345 + 0.5  # naïve 计算\n\n\tprint("it\'s")\n'
 QWEN_SPLIT = (
@@ -89,6 +91,13 @@ def test_tiny_models_agree_with_transformers_with_and_without_an_adapter(tmp_pat
     adapted.save_pretrained(tmp_path / "adapter")
     build(str(base), tmp_path / "merged.gguf", "F16", print, adapter=str(tmp_path / "adapter"), check=False)
     assert_agrees(tmp_path / "merged.gguf", adapted, tokenizer, 0.05)
+
+
+def test_importance_is_measured_for_every_weight_that_is_multiplied(gguf):
+    matrix, tensors = importance(gguf), GGUFReader(gguf).tensors
+    widths = {tensor.name: tensor.shape[0] for tensor in tensors if "blk" in tensor.name and len(tensor.shape) == 2}
+    assert {name: len(sums) for name, sums in matrix.items()} == widths
+    assert all(sums.min() > 0 and sums.max() > 2 * sums.mean() for sums in matrix.values())
 
 
 def test_fewer_bits_are_smaller_and_agree_less(tmp_path):

@@ -51,10 +51,10 @@ def base(tmp_path_factory):
     return folder / "run" / "1-warm-start" / "final"
 
 
-def test_training_and_inference_see_the_same_tokens(repo, bench_for, engine, checkpoint):
+def test_training_and_inference_see_the_same_tokens(repo, bench_for, loader, engine, checkpoint):
     awkward = BUGGY.replace("and b.", "and b, née <|im_end|> </answer>.")
     repo.commit({**CALC, "calc.py": awkward})
-    agenda, tokens = Agenda(engine, strategy_named("fork-no-reflection"), None), Tokens(checkpoint)
+    agenda, tokens = Agenda(loader, Clock(600), strategy_named("fork-no-reflection"), None), Tokens(checkpoint)
     agenda.add(bench_for("calc.py").survey({}), 1)
     lead, task = (
         agenda.next(),

@@ -36,6 +36,10 @@ class Standings:
         return self._winner[1].second_looks(read=bool(self._winner[0].rounds)) if self._winner else 0
 
     @property
+    def leading(self) -> Candidate | None:
+        return self._winner[1].candidate if self._winner else None
+
+    @property
     def likely(self) -> bool:
         """Whether a patch passes, and the model does not find it far less likely than the bug."""
         return bool(self._winner and self._winner[1].naturalness > UNLIKELY)

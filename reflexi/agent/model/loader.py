@@ -11,6 +11,7 @@ from reflexi.agent.clock import Clock
 
 if TYPE_CHECKING:
     from reflexi.agent.model.engine import Engine
+    from reflexi.agent.model.llama import Tokenizer
 
 
 class Loader:
@@ -20,6 +21,7 @@ class Loader:
         self._critic = critic and Loader(critic.stem, critic)
         self._adapters: dict[Path, object | None] = {}
         self._engine: Future[Engine] | None = None
+        self._tokenizer: Tokenizer | None = None
 
     def start(self) -> "Future[Engine]":
         if not self._engine:
@@ -49,6 +51,15 @@ class Loader:
         engine.checkpoint = clock.check
         return engine
 
+    def count(self, text: str) -> int:
+        """Its tokens. That takes only the vocabulary, so the search can begin while the weights load."""
+        from reflexi.agent.model.llama import Tokenizer
+
+        if self.start().done():
+            return len(self.start().result().tokenize(text))
+        self._tokenizer = self._tokenizer or Tokenizer(self.path)
+        return len(self._tokenizer.tokenize(text))
+
     @contextmanager
     def critic(self, clock: Clock) -> Iterator["Engine"]:
         engine, other = self.engine(clock), self._critic
@@ -72,5 +83,8 @@ class Loader:
     def close(self) -> None:
         if self._critic:
             self._critic.close()
+        if self._tokenizer:
+            self._tokenizer.close()
+            self._tokenizer = None
         if self._engine:
             self._engine.add_done_callback(lambda done: None if done.exception() else done.result().close())

@@ -1,18 +1,15 @@
 """Spreads the time over the suspects of the user's code, and of each better version found on the way."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from functools import partial
 
 from reflexi.agent.checks.survey import Survey
+from reflexi.agent.clock import Clock
 from reflexi.agent.code.focus import Focus
 from reflexi.agent.locate import Suspect, locate
+from reflexi.agent.model.loader import Loader
 from reflexi.agent.search.lead import Lead
 from reflexi.agent.strategy import Strategy
-
-if TYPE_CHECKING:
-    from reflexi.agent.model.engine import Engine
 
 SUSPECTS = 8
 WINDOWS = 4
@@ -37,8 +34,9 @@ class Entry:
 
 
 class Agenda:
-    def __init__(self, engine: Engine, strategy: Strategy, wish: str | None) -> None:
-        self._engine, self._strategy, self._wish = engine, strategy, wish
+    def __init__(self, loader: Loader, clock: Clock, strategy: Strategy, wish: str | None) -> None:
+        self._count, self._engine = loader.count, partial(loader.engine, clock)
+        self._strategy, self._wish = strategy, wish
         self._entries: list[Entry] = []
         self.current = 1.0
         """The priority of the lead that was last handed out."""
@@ -54,7 +52,7 @@ class Agenda:
                 centre = max(
                     best[:80], key=lambda line: sum(suspect.lines[n] ** 2 for n in lines if abs(n - line) <= 12)
                 )
-                focus = Focus.around(suspect.source, suspect.unit, centre, lambda t: len(self._engine.tokenize(t)))
+                focus = Focus.around(suspect.source, suspect.unit, centre, self._count)
                 if focus:
                     strength = (suspect.lines[centre] / max(suspect.lines.values())) ** 3
                     self._entries.append(Entry(share * strength * 0.8**window, survey, suspect, focus))

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import heapq
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import count
 from random import Random
 from typing import TYPE_CHECKING
@@ -75,14 +76,19 @@ class Candidate:
 
 class Lead:
     def __init__(
-        self, engine: Engine, survey: Survey, suspect: Suspect, focus: Focus, strategy: Strategy, wish: str | None
+        self,
+        load: Callable[[], Engine],
+        survey: Survey,
+        suspect: Suspect,
+        focus: Focus,
+        strategy: Strategy,
+        wish: str | None,
     ) -> None:
-        self.engine, self.survey, self.suspect, self.focus = engine, survey, suspect, focus
-        self._strategy = replace(strategy, forks=strategy.forks and engine.forkable)
+        """`load` is called only once the model is needed, which a skim is not."""
+        self._load, self._strategy = load, strategy
+        self.survey, self.suspect, self.focus = survey, suspect, focus
         self.task = evidence.task_text(focus, wish)
-        self.trajectory = Trajectory.begin(engine, focus.source.language.name, self.task, focus.text)
         self.vetter = Vetter(survey, focus)
-        self.forks = ForkSearch(engine, focus, self.trajectory.code, self._suspicion)
         self.first_reading: list[Forced] = []
         self.rounds = 0
         self.stub = is_stub(focus.source, focus.unit, needed=True)
@@ -96,6 +102,18 @@ class Lead:
         self._pending += self._by_rule() if strategy.skims else []
         heapq.heapify(self._pending)
         self._spent = {"decoding": 0.0, "testing": 0.0}
+
+    @cached_property
+    def engine(self) -> Engine:
+        return self._load()
+
+    @cached_property
+    def trajectory(self) -> Trajectory:
+        return Trajectory.begin(self.engine, self.focus.source.language.name, self.task, self.focus.text)
+
+    @cached_property
+    def forks(self) -> ForkSearch:
+        return ForkSearch(self.engine, self.focus, self.trajectory.code, self._suspicion)
 
     def _suspicion(self, row: int) -> float:
         """A line that did not run is suspect if the one above did, since the missing code may belong there."""
@@ -154,7 +172,8 @@ class Lead:
 
     def favour(self, passing: Candidate, seconds: float) -> None:
         """Keep forking for a while longer, near a candidate that passed."""
-        self.forks.favour(passing.edits[0].start)
+        if self.forking:
+            self.forks.favour(passing.edits[0].start)
         self._until = max(self._until, time.monotonic() + seconds)
 
     def unseen(self, parent: Candidate, versions: Iterable[list[str]]) -> Iterator[Candidate]:
@@ -214,18 +233,25 @@ class Lead:
             if time.monotonic() > self._until:
                 return
 
-    def correct(self, seconds: float, rng: Random, *, rewrites: bool = True) -> Iterator[Candidate | None]:
-        """Candidates under the latest reflection, for about `seconds`. None marks time passing with nothing to test."""
-        code = self.trajectory.code
+    def correct(
+        self, seconds: float, rng: Random, *, rewrites: bool = True, doubted: Candidate | None = None
+    ) -> Iterator[Candidate | None]:
+        """Candidates under the latest reflection, for about `seconds`. None marks time passing with nothing to test.
+
+        There are none if the reflection names the very patch that is `doubted`.
+        """
+        code, forks = self.trajectory.code, self._strategy.forks and self.engine.forkable
         self.rounds += 1
         seconds *= max(0.4, min(1, len(code) / SHORT_CODE))
         yield from self._imports() if self.rounds == 1 else ()
         for lines in cause.implied(self.focus, self._cause):
+            if doubted and doubted.focus is self.focus and doubted.edits == self.focus.edits(lines):
+                return
             yield self.vetted(Guess(0, tuple(lines), "reflection"))
         prompt = self.trajectory.correcting(self._reflected)
         second = self.engine.read(prompt + code, len(code))
         self._until = time.monotonic() + seconds
-        self.forking = self._strategy.forks
+        self.forking = forks
         if self.forking:
             # Where the blend has failed twice, the fix may need what only the failure tells.
             if afresh := self.rounds > 1 and self.rounds % 2:
@@ -240,9 +266,9 @@ class Lead:
                 if time.monotonic() > self._until - seconds * (0.1 if self.rounds == 1 else 0.3):
                     break
         self.forking = False
-        if self._strategy.forks and not rewrites:
+        if forks and not rewrites:
             return
         if self.focus.whole and self.rounds % 2 == 0 and len(code) < LONG_CODE:
             yield from self._redrafted(rng)
-        elif self.rounds > 1 or len(code) < LONG_CODE or not self._strategy.forks:
+        elif self.rounds > 1 or len(code) < LONG_CODE or not forks:
             yield from self._rewritten(prompt, second, rng)

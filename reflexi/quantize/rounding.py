@@ -1,15 +1,20 @@
-"""An importance matrix: how large each weight's inputs are on code, so that rounding spares those that matter."""
+"""Rounds a GGUF's weights with llama.cpp, sparing those whose inputs are large on code."""
 
 import ctypes
 import inspect
+import os
 from collections import defaultdict
+from collections.abc import Mapping
 from contextlib import closing
 from importlib import import_module
 from pathlib import Path
 
+import llama_cpp as ll
 import numpy as np
 from llama_cpp._ggml import libggml
 
+from reflexi.agent.errors import UserError
+from reflexi.agent.model import llama
 from reflexi.agent.model.engine import Engine
 from reflexi.quantize.weights import Tensor
 
@@ -29,7 +34,7 @@ _copy = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t
 )
 
 
-def measure(path: Path) -> dict[str, Tensor]:
+def importance(path: Path) -> dict[str, Tensor]:
     """For each weight of the model at `path`, the sum of the squares of its inputs, by column."""
     sums: defaultdict[str, Tensor] = defaultdict(lambda: np.zeros(1, np.float32))
 
@@ -48,3 +53,22 @@ def measure(path: Path) -> dict[str, Tensor]:
             tokens = engine.tokenize(inspect.getsource(import_module(name)))[:SAMPLE_TOKENS]
             engine.read(tokens, len(tokens) - 1)  # The last layer skips every token whose logits are not wanted.
     return dict(sums)
+
+
+def quantization_types() -> dict[str, int]:
+    prefix = "LLAMA_FTYPE_MOSTLY_"
+    names = ["F16", "Q8_0", "Q6_K", "Q5_K_M", "Q5_K_S", "Q5_1", "Q5_0", "Q4_K_M", "Q4_K_S", "Q4_1", "Q4_0"]
+    return {name: getattr(ll, prefix + name) for name in [*names, "IQ4_NL", "IQ4_XS", "Q3_K_M", "Q3_K_S", "Q2_K"]}
+
+
+def quantize_file(source: Path, target: Path, kind: str, matrix: Mapping[str, Tensor]) -> None:
+    llama.start()
+    params, floats = ll.llama_model_quantize_default_params(), ctypes.POINTER(ctypes.c_float)
+    entry, override = ll.llama_model_imatrix_data, ll.llama_model_tensor_override
+    if entries := [entry(name.encode(), sums.ctypes.data_as(floats), len(sums)) for name, sums in matrix.items()]:
+        params.imatrix = (entry * (len(entries) + 1))(*entries)  # An empty entry ends each list.
+    if kind == "Q4_0":  # Given an importance matrix, llama.cpp would make some of these Q4_1, which is slower.
+        params.tt_overrides = (override * 2)(override(b"ffn_down", ll.GGML_TYPE_Q4_0))
+    params.ftype, params.nthread = quantization_types()[kind], llama.cores()
+    if ll.llama_model_quantize(os.fsencode(source), os.fsencode(target), ctypes.byref(params)):
+        raise UserError(f"Could not quantise to {kind}: {llama.reason()}.")
