@@ -58,8 +58,11 @@ def uses_bf16(recipe: Recipe) -> bool:
 
 def frozen(source: str, recipe: Recipe) -> Any:
     """A model that only samples."""
+    dtype = torch.bfloat16 if uses_bf16(recipe) else torch.float32
+    # In bfloat16 on a CPU, torch's fused attention takes five times as long for one new token.
+    attention = "eager" if recipe.bf16 and not torch.cuda.is_available() else None
     model: Any = AutoModelForCausalLM.from_pretrained(
-        hub.checkpoint(source), dtype=torch.bfloat16 if uses_bf16(recipe) else torch.float32
+        hub.checkpoint(source), dtype=dtype, attn_implementation=attention
     )
     return model.to(PartialState().device).eval().requires_grad_(False)
 
