@@ -59,7 +59,7 @@ def write(
             "",
             f"## {number}. {stage.method}",
             "",
-            f"{effort}, at a learning rate of {stage.learning_rate:g}.",
+            f"{effort}, on {stage.tasks} tasks, at a learning rate of {stage.learning_rate:g}.",
             "",
         ]
         figures = {

@@ -154,5 +154,5 @@ def gather(
     train, held_out = _split(kept, data, rng)
     if not train:
         raise UserError(f"No task is left to train on ({', '.join(f'{n} {why}' for why, n in (+counts).items())}).")
-    kinds = Counter("repair tasks trained on" if lesson.repair else "writing tasks trained on" for lesson in train)
+    kinds = Counter("repair tasks kept" if lesson.repair else "writing tasks kept" for lesson in train)
     return Corpus(train, held_out, {**kinds, "held out": len(held_out), **+counts})
