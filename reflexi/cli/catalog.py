@@ -8,7 +8,8 @@ from pathlib import Path
 from reflexi.agent.errors import UserError
 from reflexi.agent.storage.home import data_folder
 
-DEFAULT = "smollm2-1.7b"
+DEFAULT = "reflexicoder-1.7b"
+ADAPTERS = Path(__file__).parents[1] / "adapters"
 HUB_FILE = re.compile(r"(\w[\w.-]*/\w[\w.-]*)/(\w[\w./-]*\.gguf)")
 
 
@@ -24,6 +25,8 @@ class Model:
     note: str = ""
     own: bool = False
     """Whether it was trained on this machine."""
+    adapter: str | None = None
+    """The folder of an adapter that is merged into the checkpoint."""
 
     @property
     def path(self) -> Path:
@@ -38,7 +41,12 @@ class Model:
 
 SMOL = "HuggingFaceTB/SmolLM2-{}-Instruct"
 KNOWN = [
-    Model(DEFAULT, SMOL.format("1.7B"), "", "Q4_0", "3.4 GB", "1.0 GB", "the default; every figure is measured on it"),
+    Model(
+        DEFAULT,
+        SMOL.format("1.7B"),
+        *("", "Q4_0", "3.4 GB", "1.0 GB", "the default: smollm2-1.7b, trained to name a bug"),
+        adapter=str(ADAPTERS / DEFAULT),
+    ),
     Model(
         "qwen2.5-coder-1.5b",
         "Qwen/Qwen2.5-Coder-1.5B-Instruct-GGUF",
@@ -51,6 +59,7 @@ KNOWN = [
         "Qwen3-4B-Instruct-2507-Q4_K_M.gguf",
         *("Q4_K_M", "2.5 GB", "2.5 GB", "for eight cores or a GPU; unmeasured"),
     ),
+    Model("smollm2-1.7b", SMOL.format("1.7B"), "", "Q4_0", "3.4 GB", "1.0 GB", "the default's untrained base"),
     Model("smollm2-360m", SMOL.format("360M"), "", "Q8_0", "0.7 GB", "0.4 GB", "weak; for small training runs"),
     Model("smollm2-135m", SMOL.format("135M"), "", "Q8_0", "0.3 GB", "0.1 GB", "very weak; for tests"),
 ]
@@ -98,8 +107,8 @@ def prepare(model: Model, report: Callable[[str], None]) -> Path:
 
     if model.file:
         return hub.download(model.repo, model.file, model.path)
-    with FileLock(f"{model.path}.lock"):
+    with FileLock(f"{hub.downloads(model.repo)}.lock"):  # Two models may be built from one download.
         if not model.path.exists():
-            pipeline.build(model.repo, model.path, model.kind, report, check=False)
+            pipeline.build(model.repo, model.path, model.kind, report, adapter=model.adapter, check=False)
             shutil.rmtree(hub.downloads(model.repo))
     return model.path

@@ -10,6 +10,8 @@ import pytest
 
 from reflexi.agent.storage import settings
 from reflexi.cli import catalog, models
+from reflexi.quantize import pipeline
+from reflexi.quantize.weights import Tensors, read_json
 from tests.samples import CALC
 
 CONTENT = b"GGUF" + bytes(range(256)) * 40
@@ -66,7 +68,7 @@ def test_a_damaged_download_is_not_kept(repo, reflexi, hub):
 
 def test_use_sets_the_model_that_a_bare_pull_prepares(repo, reflexi, hub, monkeypatch):
     monkeypatch.delenv("REFLEXI_MODEL")
-    assert b"*  smollm2-1.7b" in reflexi("model", "list").stdout
+    assert b"*  reflexicoder-1.7b" in reflexi("model", "list").stdout
     reflexi("model", "use", NAME)
     assert reflexi("model", "pull").returncode == 0
     assert b"*  " + NAME.encode() in reflexi("model", "list").stdout
@@ -81,7 +83,7 @@ def test_a_repository_cannot_start_a_download(repo, reflexi, hub, monkeypatch):
     assert b"reflexi model pull" in done.stderr
 
 
-@pytest.mark.parametrize(("answers", "name"), [([""], "smollm2-1.7b"), (["9", "3"], "qwen3-4b")])
+@pytest.mark.parametrize(("answers", "name"), [([""], "reflexicoder-1.7b"), (["9", "3"], "qwen3-4b")])
 def test_the_first_run_offers_the_choices(repo, monkeypatch, capsys, answers, name):
     monkeypatch.setattr(models, "interactive", lambda: True)
     monkeypatch.setattr("builtins.input", iter(answers).__next__)
@@ -89,3 +91,17 @@ def test_the_first_run_offers_the_choices(repo, monkeypatch, capsys, answers, na
     assert models.ready(settings.Settings()).name == settings.load(repo.root, repo.root).model == name
     assert "2.5 GB" in capsys.readouterr().err
     assert not os.listdir(catalog.find(name).path.parent)
+
+
+def test_the_default_is_its_base_with_the_packaged_adapter(repo, monkeypatch):
+    default, base, built = catalog.find(catalog.DEFAULT), catalog.find("smollm2-1.7b"), []
+    monkeypatch.setattr(pipeline, "build", lambda source, *_, adapter, check: built.append((source, adapter)))
+    (catalog.data_folder("downloads") / base.repo.replace("/", "--")).mkdir()
+    catalog.prepare(default, print)
+    ((source, folder),) = built
+    assert (source, default.kind) == (base.repo, base.kind)
+    files = list(Path(folder).iterdir())
+    assert sum(path.stat().st_size for path in files) < 10e6
+    assert read_json(Path(folder, "adapter_config.json"))["base_model_name_or_path"] == base.repo
+    tensors = Tensors(Path(folder), "adapter_model.safetensors")
+    assert all(0 < abs(tensors.read(name)).max() < 10 for name in tensors.shapes)
