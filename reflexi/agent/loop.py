@@ -17,6 +17,7 @@ from reflexi.agent.choosing.standings import Standings
 from reflexi.agent.clock import Clock, Stopped
 from reflexi.agent.code.source import Source
 from reflexi.agent.events import Event, Outcome, Reflected, Suspected, Tried, Working
+from reflexi.agent.model.cause import readable
 from reflexi.agent.model.loader import Loader
 from reflexi.agent.search.agenda import Agenda
 from reflexi.agent.search.drafting import drafted
@@ -101,11 +102,12 @@ class Repair:
                 yield from self._turn(first, lead, helpful)
             self._clock.reserve = self._confirming
             if passing := [candidate for candidate, verdict in helpful if verdict.kind == "passes"]:
+                yield Working("Choosing among the patches that pass")
+                finalists = standings.shortlist(lead, passing)
                 if skimming:
                     yield from self._load()
-                    yield from _streamed(lead.explain(passing[0], self._rng))
-                yield Working("Choosing among the patches that pass")
-                standings.rank(lead, passing)
+                    yield from _streamed(lead.explain(finalists[0].candidate, self._rng))
+                standings.rank(lead, finalists)
             self._hold_back()
             self._clock.check()
             if skimming and not passing:  # An edit that helps may do so by luck, so the model gets its turn first.
@@ -218,4 +220,4 @@ def _streamed(reflection: Iterator[str]) -> Iterator[Event]:
     text = ""
     for text in reflection:
         yield Reflected(text, done=False)
-    yield Reflected(text, done=True)
+    yield Reflected(readable(text), done=True)

@@ -10,7 +10,7 @@ from random import Random
 import pytest
 
 from reflexi.agent.checks.judge import Judge
-from reflexi.agent.choosing.ranking import choose, plausible
+from reflexi.agent.choosing.ranking import choose, plausible, shortlist
 from reflexi.agent.clock import Clock
 from reflexi.agent.code.focus import Focus
 from reflexi.agent.code.source import Edit, Source
@@ -95,9 +95,8 @@ def test_cheats_and_litter_are_dropped_untested(lead):
 def test_the_chosen_patch_is_small_and_agrees_with_the_majority(lead, loader):
     list(lead.reflect(Random(0)))
     texts = ["return a * 2", "c = 1\nreturn a + b", "return sum([a, b])", "return b + a"]
-    finalists = choose(
-        lead.judge, lead, [Candidate(lead.focus, body(text), "fork") for text in texts], Random(0), loader
-    )
+    shortlisted = shortlist(lead.judge, lead, [Candidate(lead.focus, body(text), "fork") for text in texts], Random(0))
+    finalists = choose(lead, shortlisted, loader, lead.judge.clock)
     assert [finalist.candidate.edits for finalist in finalists] == [body("return a + b"), body("return a * 2")]
 
 
@@ -241,3 +240,8 @@ def test_a_reflection_that_names_the_doubted_patch_ends_the_turn(lead, monkeypat
     list(lead.reflect(Random(0)))
     doubted = Candidate(lead.focus, lead.focus.edits([lead.focus.lines[0], "    return a + b"]), "edit")
     assert list(lead.correct(5, Random(0), doubted=doubted)) == []
+
+
+def test_a_cause_that_changes_nothing_is_shown_as_a_doubt():
+    assert cause.readable("`x = 1` should be `x = 1`.") == "`x = 1` looks wrong."
+    assert cause.readable("`x = 1` should be `x = 2`.") == "`x = 1` should be `x = 2`."

@@ -15,7 +15,7 @@ from reflexi.agent.checks.judge import Judge
 from reflexi.agent.checks.results import Call
 from reflexi.agent.choosing import vote
 from reflexi.agent.choosing.proposal import UNLIKELY
-from reflexi.agent.clock import Stopped
+from reflexi.agent.clock import Clock, Stopped
 from reflexi.agent.code.lines import LEXEME, shared_ends
 from reflexi.agent.code.names import ASSIGNMENT
 from reflexi.agent.methods.ctrl import leaning
@@ -171,19 +171,26 @@ def _hold_vote(judge: Judge, lead: Lead, finalists: list[Finalist], rng: Random)
         voter.support = share
 
 
-def choose(judge: Judge, lead: Lead, passing: Sequence[Candidate], rng: Random, loader: Loader) -> list[Finalist]:
-    """The best first. Those after it each behave differently, as far as that could be seen."""
+def shortlist(judge: Judge, lead: Lead, passing: Sequence[Candidate], rng: Random) -> list[Finalist]:
+    """What the tests alone can tell, so the model may still be loading. The most promising comes first."""
     try:
-        lead.read()
-        # From the bottom up, so that each reading finds the start of the one before it in the cache.
-        pool = sorted(_tidied(judge, lead, passing), key=lambda candidate: -candidate.edits[0].start)
-        finalists = [_traced(judge, lead, candidate) for candidate in pool]
-        for finalist in finalists:
-            finalist.naturalness = _judged(lead, finalist.candidate)
+        finalists = [_traced(judge, lead, candidate) for candidate in _tidied(judge, lead, passing)]
         if len(finalists) > 1:
             _hold_vote(judge, lead, finalists, rng)
     except Stopped:
         return [Finalist(min(passing, key=promise))]
+    return finalists
+
+
+def choose(lead: Lead, finalists: Sequence[Finalist], loader: Loader, clock: Clock) -> list[Finalist]:
+    """The best first. Those after it each behave differently, as far as that could be seen."""
+    try:
+        lead.read()
+        # From the bottom up, so that each reading finds the start of the one before it in the cache.
+        for finalist in sorted(finalists, key=lambda finalist: -finalist.candidate.edits[0].start):
+            finalist.naturalness = _judged(lead, finalist.candidate)
+    except Stopped:
+        return [Finalist(finalists[0].candidate)]
     alike: dict[object, list[Finalist]] = {}
     for finalist in finalists:
         alike.setdefault(tuple(finalist.answers) or finalist.candidate.edits, []).append(finalist)
@@ -191,7 +198,7 @@ def choose(judge: Judge, lead: Lead, passing: Sequence[Candidate], rng: Random, 
     distinct = (max(group, key=lambda f: f.score - 1.5 * size(f.candidate)) for group in alike.values())
     ranked = sorted(distinct, key=lambda finalist: -finalist.score)
     if len(ranked) > 1 and ranked[0].score - ranked[1].score < CLOSE:
-        with suppress(Stopped), loader.critic(judge.clock) as critic:
+        with suppress(Stopped), loader.critic(clock) as critic:
             language, codes = (
                 lead.focus.source.language.name,
                 (lead.focus.shown_after(f.candidate.edits) for f in ranked[:2]),

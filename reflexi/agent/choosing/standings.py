@@ -7,7 +7,7 @@ from random import Random
 
 from reflexi.agent.checks.judge import Judge, Verdict
 from reflexi.agent.choosing.proposal import UNLIKELY, Proposal
-from reflexi.agent.choosing.ranking import Finalist, choose, plausible, promise
+from reflexi.agent.choosing.ranking import Finalist, choose, plausible, promise, shortlist
 from reflexi.agent.clock import Stopped
 from reflexi.agent.model.loader import Loader
 from reflexi.agent.search.lead import Candidate, Lead
@@ -51,10 +51,13 @@ class Standings:
         if 0 < remaining < failed_at_first:
             self._partial.append((lead, candidate, verdict))
 
-    def rank(self, lead: Lead, passing: list[Candidate]) -> None:
-        """Rank what passes at this place, then against what passed at others."""
+    def shortlist(self, lead: Lead, passing: list[Candidate]) -> list[Finalist]:
         earlier = [finalist.candidate for finalist in self._finalists.get(lead, [])]
-        self._finalists[lead] = choose(self.judge, lead, earlier + passing, self.rng, self.loader)
+        return shortlist(self.judge, lead, earlier + passing, self.rng)
+
+    def rank(self, lead: Lead, shortlisted: list[Finalist]) -> None:
+        """Rank what passes at this place, then against what passed at others."""
+        self._finalists[lead] = choose(lead, shortlisted, self.loader, self.judge.clock)
         pairs = [(lead, finalist) for lead, finalists in self._finalists.items() for finalist in finalists]
         pairs = [pair for pair in pairs if pair[1].candidate.change.sources[0].data not in self.rejected]
         pairs.sort(key=lambda pair: EARLIER_EDIT_COST * bool(pair[0].survey.changed) - pair[1].score)

@@ -29,6 +29,11 @@ def stated(focus: Focus, edit: Edit) -> str:
     return f"`{was}` should be{' followed by' * (edit.start == edit.stop)} `{now}`."
 
 
+def readable(sentence: str) -> str:
+    """A model that doubts a line, but is unsure of the change, says that the line should be itself."""
+    return re.sub(r"^(`[^`]+`) should be \1\.$", r"\1 looks wrong.", sentence)
+
+
 def implied(focus: Focus, sentence: str) -> Iterator[list[str]]:
     """The shown lines with the change that `sentence` names, in each way that it can be read."""
     if not (match := _CAUSE.search(sentence)):
