@@ -1,9 +1,11 @@
 import json
+import sys
 
 import pytest
 
 from reflexi.agent.errors import UserError
 from reflexi.train.data import datasets
+from reflexi.train.evaluation.repair import attempt
 from reflexi.train.evaluation.summary import wilson
 from tests.samples import BUGGY
 
@@ -25,6 +27,13 @@ def test_eval_grades_on_hidden_cases_and_resumes(reflexi, tmp_path):
     assert (summary["fixed"], summary["correct"], summary["wrong"]) == (2, 1, 1)
     assert b"right auto" not in second.stderr
     assert b"other tasks or settings" in reflexi("eval", tasks, "-o", results, "--seed", 1).stderr
+
+
+def test_a_bug_that_only_the_visible_test_shows_is_not_correct_unfixed(tmp_path, loader):
+    impossible = CHECK.replace("== 5", "is NotImplemented is None").replace("== 8", "== 0")
+    (task,) = datasets.load(task_file(tmp_path, ROW | {"test": impossible, "hidden": [["[1, 0]", "1"]]}))
+    result = attempt(task, loader, "auto", 4, 0, sys.executable)
+    assert (result.status, result.correct) == ("not_fixed", False)
 
 
 def test_the_agent_gets_the_check_unsplit_and_nothing_hidden(tmp_path):

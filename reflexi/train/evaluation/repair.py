@@ -105,7 +105,9 @@ def attempt(task: Task, loader: Loader, strategy: str, limit: float, seed: int, 
             *_, outcome = reviewed(Repair(bench, loader, strategy_named(strategy), seed))
         assert isinstance(outcome, Outcome)
         changed = {path: change.after for path, change in outcome.patch.items()}
-        correct = outcome.status != "partial" and grade(task, root, changed, python) if task.hidden else None
+        # Hidden tests may miss the very bug that the visible ones show.
+        mended = outcome.status != "partial" and not outcome.remaining
+        correct = mended and grade(task, root, changed, python) if task.hidden else None
     located = next((n for n, name in enumerate(outcome.suspects, 1) if name.endswith(f"({task.function})")), None)
     effort = round(outcome.seconds, 2), outcome.tokens, outcome.tried
     patch = diff(outcome.patch).decode(errors="surrogateescape")
