@@ -31,7 +31,7 @@ def test_injected_bugs_are_in_tested_code(repo, reflexi, tmp_path):
     before = repo.snapshot()
     assert reflexi("tasks", "inject", ".", "-o", tmp_path / "tasks.jsonl").returncode == 0
     task = only_task(tmp_path / "tasks.jsonl")
-    assert (task.function, repo.snapshot()) == ("add", before)
+    assert (task.function, task.group, repo.snapshot()) == ("add", "variable", before)
     assert task.files["calc.py"] != task.reference == FIXED + UNTESTED.format(1)
     assert task.files["calc.py"].endswith(UNTESTED.format(1))
 

@@ -93,7 +93,7 @@ def test_tasks_are_checked_and_kept_apart_from_benchmarks(tmp_path, checkpoint):
     found = corpus.gather(
         Data([task_file(tmp_path, *rows)]), tokens, Grader(tokens, sys.executable, 2), tmp_path, 0, print
     )
-    assert [lesson.id.partition("#")[:2] for lesson in found.train] == [("MBPP/1", ""), ("MBPP/1", "#")]
+    assert [lesson.id for lesson in found.train] == ["MBPP/1", "MBPP/1#missing term"]
     assert [
         found.counts[f"dropped: {why}"] for why in ("overlaps a benchmark", "duplicate", "no reference passes")
     ] == [2, 1, 1]
