@@ -51,18 +51,22 @@ def _standard_imports(source: Source, name: str) -> Iterator[str]:
             yield f"from {common.__name__} import {name}"
 
 
-def _order(line: str) -> tuple[bool, bool, str]:
-    return "__future__" not in line, line.startswith("from "), line
+def _order(line: str) -> tuple[bool, str]:
+    return line.startswith("from "), line
 
 
 def _placed(source: Source, line: str) -> Edit:
     """In order within the file's first block of imports, else below its opening comments and docstring."""
     lines = source.lines
-    if rows := import_rows(source):
-        at = rows[0]
+    rows = import_rows(source)
+    if ordinary := [row for row in rows if "__future__" not in lines[row]]:
+        at = ordinary[0]
         while at in rows and _order(lines[at]) < _order(line):
             at = statement_end(lines, at)
         return Edit(at, at, (line,))
+    if rows:
+        at = statement_end(lines, rows[-1])
+        return Edit(at, at, ("", line))
     at = next((row for row, text in enumerate(lines) if text.strip() and not text.startswith("#")), 0)
     if docstring := re.match(r"""(?s)[ru]?("{3}|'{3}).*?\1""", "\n".join(lines[at:])):
         at += docstring[0].count("\n") + 1

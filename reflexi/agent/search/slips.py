@@ -41,6 +41,7 @@ PATTERNS: list[tuple[float, str, list[str | Callable[[re.Match[str]], str]]]] = 
     (0.5, r"\b(?:is not|not (in))\b", [lambda match: match[1] or "is"]),
     (0.5, r"\bis (?!not\b)", ["is not "]),
     (0.5, r" ?[-+] ?1\b(?!\.)", [""]),
+    (0.3, r"(?<=\brange\()[1-9], ?", [""]),
     (1.0, r"(?<!not) in ", [" not in "]),
     (1.0, r"\b(if|while|and|or|return) (?=[\w(])(?!not\b)", [r"\1 not "]),
     (1.0, rf"(?<=[(\[])({OPERAND}), ?({OPERAND})(?=[,)\]])", [r"\2, \1"]),

@@ -19,9 +19,9 @@ ESCAPES = re.compile(
 DEFINITION = re.compile(r"\b(?:def|class|function|fn|func)\s+(\w+)")
 LITERAL = re.compile(r"""['"].{2,}['"]|\d{2,}(\.\d+)?|[3-9]""")
 RETURNS_LITERAL = re.compile(r"""\s*return +([-\d\s.,()\[\]{}:]|'[^']*'|"[^"]*")+;?""")
-# Right by luck: `2 * + i`, `n % - i`, `x + 0`.
+# Right by luck, or roundabout: `2 * + i`, `n % - i`, `x + 0`, `not a != b`.
 ODD = re.compile(
-    r"[-+*/%] *\+ *[\w(]|[-+*/%] +- +[\w(]|\bnot +not\b"
+    r"[-+*/%] *\+ *[\w(]|[-+*/%] +- +[\w(]|\bnot +not\b|\bnot (?!in )(?:(?!\b(?:and|or|if)\b)[^,:'\"])*!="
     r"|[\w)\]] *([-+] *0|\* *1)(\.0?)?(?![\w.])"
 )
 
@@ -31,8 +31,9 @@ def _literals(text: str) -> set[str]:
 
 
 def _oddities(text: str) -> int:
-    """Operators that do nothing, and comprehensions that ignore their variable."""
-    loops = ((name, line) for line in text.split("\n") for name in re.findall(r"\S +for ([a-z]\w*) in ", line))
+    """Operators that do nothing, and comprehensions that ignore a variable."""
+    targets = ((names, line) for line in text.split("\n") for names in re.findall(r"\S +for ([\w, ()]+?) in ", line))
+    loops = ((name, line) for names, line in targets for name in re.findall(r"\b[a-z]\w*", names))
     return len(ODD.findall(text)) + sum(LEXEME.findall(line).count(name) == 1 > line.count("{") for name, line in loops)
 
 
