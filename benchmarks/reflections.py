@@ -1,6 +1,7 @@
 """How true a model's first reflection is: python benchmarks/reflections.py TASKS RESULTS.jsonl MODEL...
 
-The model is shown the faulty function and one failure, as in `fix`, and answers greedily. The same command resumes.
+The model is shown the faulty function and one failure, as in `fix`, and answers greedily: once freely, and once
+about the line that its first reading doubts most, which leads to the correction. The same command resumes.
 """
 
 import json
@@ -17,10 +18,11 @@ from workbench import correct
 from reflexi.agent.code.focus import Focus
 from reflexi.agent.code.lines import shared_prefix
 from reflexi.agent.code.source import Source
+from reflexi.agent.model import cause
 from reflexi.agent.model.engine import Engine, Forced
 from reflexi.agent.model.trajectory import FENCE, Trajectory
 from reflexi.agent.model.writing import sentence
-from reflexi.agent.search.forks import blend
+from reflexi.agent.search.forks import ForkSearch, blend
 from reflexi.agent.search.rewrites import rewrite
 from reflexi.cli import catalog
 from reflexi.train.data import datasets, lessons
@@ -28,6 +30,7 @@ from reflexi.train.data.lessons import Lesson
 from reflexi.train.data.tasks import Task, rows
 
 UNRANKED = 10_000
+COUNTED = ["names the line", "names it when guided", "first correction right"]
 
 
 def names_the_line(focus: Focus, lesson: Lesson, said: str) -> bool:
@@ -65,7 +68,9 @@ def measure(engine: Engine, task: Task, lesson: Lesson) -> dict[str, Any]:
     trajectory, rng = Trajectory.begin(engine, "python", lesson.task, lesson.wrong), Random(0)
     code, reflected = trajectory.code, trajectory.reflecting(lesson.failure)
     first = engine.read(trajectory.opening + code, len(code))
-    *_, said = "", *sentence(engine, reflected, 0, rng)
+    *_, said = "", *sentence(engine, list(reflected), 0, rng)
+    begun_with, _ = cause.parts(focus, ForkSearch(engine, focus, code, lambda _: 1).most_doubted(first))
+    *_, guided = "", *sentence(engine, reflected, 0, rng, begun_with)
     prompt = trajectory.correcting(reflected)
     second = engine.read(prompt + code, len(code))
     likeliest = [reading.choices[0][0] for reading in second]
@@ -75,6 +80,7 @@ def measure(engine: Engine, task: Task, lesson: Lesson) -> dict[str, Any]:
     return {
         "said": said,
         "names the line": names_the_line(focus, lesson, said),
+        "names it when guided": names_the_line(focus, lesson, guided),
         "first correction right": bool(edits) and correct(task, focus.source.edited(*edits).data),
         "rank": rank(code, engine.tokenize(lesson.right + FENCE), first, second),
     }
@@ -94,7 +100,7 @@ def main() -> None:
                     with output.open("a") as file:
                         print(json.dumps({"model": name, "task": task.id} | measure(engine, task, lesson)), file=file)
         own = [row for _, row in rows(output) if row["model"] == name]
-        counts = [f"{key}: {sum(row[key] for row in own)}" for key in ("names the line", "first correction right")]
+        counts = [f"{key}: {sum(row[key] for row in own)}" for key in COUNTED]
         print(f"{name}, of {len(own)}", *counts, f"median rank: {statistics.median(r['rank'] for r in own)}", sep="; ")
 
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from reflexi.agent.checks.results import Call, Frame, Result
 from reflexi.agent.checks.survey import OLD, UNRELATED, Survey
+from reflexi.agent.code.examples import prose
 from reflexi.agent.code.focus import Focus
 from reflexi.agent.code.lines import WORD, indent, words
 from reflexi.agent.code.names import defined_names, imports_of
@@ -113,11 +114,14 @@ def _heading(source: Source) -> str:
     return "" if re.search(r"(?i)copyright|licen[sc]e", heading) else heading.strip()
 
 
-def task_text(focus: Focus, wish: str | None, characters: int = DOC_CHARACTERS) -> str:
-    """What the code is meant to do, and the definitions that it leans on."""
+def task_text(focus: Focus, wish: str | None, characters: int = DOC_CHARACTERS, *, tested: bool = False) -> str:
+    """What the code is meant to do, and the definitions that it leans on.
+
+    For `tested` code, a docstring's examples take long to read and do not help to place the bug.
+    """
     source, unit = focus.source, focus.unit
     language = source.language.name.capitalize()
-    purpose = _short(re.sub(r"\n\s*\n\s*", "\n", unit.doc), characters)
+    purpose = _short(re.sub(r"\n\s*\n\s*", "\n", prose(unit.doc) if tested else unit.doc), characters)
     text = f"Write {language} code for this specification:\n{purpose}"
     if not purpose:
         subject = f"the function {unit.title}" if unit.names else "the code"

@@ -104,10 +104,10 @@ class Repair:
             if passing := [candidate for candidate, verdict in helpful if verdict.kind == "passes"]:
                 yield Working("Choosing among the patches that pass")
                 finalists = standings.shortlist(lead, passing)
+                yield from self._load()
+                best = standings.rank(lead, finalists)
                 if skimming:
-                    yield from self._load()
-                    yield from _streamed(lead.explain(finalists[0].candidate, self._rng))
-                standings.rank(lead, finalists)
+                    yield from _streamed(lead.reflect(self._rng, best if standings.likely else None))
             self._hold_back()
             self._clock.check()
             if skimming and not passing:  # An edit that helps may do so by luck, so the model gets its turn first.
@@ -117,6 +117,8 @@ class Repair:
             if standings.best and not standings.best.remaining:
                 if standings.second_looks and looks + (not skimming) <= standings.second_looks:
                     looks += not skimming
+                    if not standings.likely:
+                        agenda.skim_again()
                 elif (yield from self._confirm(first)):
                     return
                 elif standings.best:  # The whole suite has shown failures that the first run did not reach.
@@ -128,13 +130,14 @@ class Repair:
         self._judge.patience, enough = 1 + lead.rounds / 2, math.inf
         candidates: Iterator[Candidate | Event | None]
         if skimming := not lead.skimmed:
-            candidates = lead.skim(SKIM)
+            candidates = lead.skim(SKIM * (2 if self._standings.ranked else 1))
         elif lead.stub or self.strategy.method:
             yield from self._load()
             candidates = drafted(lead, self.strategy.method, self.bench, self.loader, self._rng)
         else:
             yield from self._load()
-            yield from _streamed(lead.reflect(self._rng))
+            if not lead.reflected:
+                yield from _streamed(lead.reflect(self._rng))
             # A patch in hand that is only a little doubtful is worth only a short look for a better one.
             brief = self._standings.likely and lead.rounds > 0
             seconds = FIRST_TURN * (0.7 if brief else TURN_GROWTH**lead.rounds)
@@ -149,10 +152,11 @@ class Repair:
                 if verdict.kind != "passes":
                     lead.follow_up(candidate)
                 elif enough == math.inf:
+                    self.bench.prepare_fresh()
                     further = SKIM_FURTHER if skimming else _looking_further(candidate, self._clock) * lead.forking
                     lead.favour(candidate, further + FIRST_TURN)
                     enough = time.monotonic() + further
-            if time.monotonic() >= enough:
+            if time.monotonic() >= enough and not self.loader.state:  # Until the weights are in, tests are free.
                 return
 
     def _verify(self, survey: Survey, candidate: Candidate) -> Generator[Event, None, Verdict]:

@@ -32,6 +32,16 @@ def test_drafting_does_not_change_the_text(engine):
     assert list(write(engine, prompt, 16, 0, Random(0), engine.tokenize(TEXT)))[:16] == plain
 
 
+def test_weighing_agrees_with_reading_and_leaves_the_trunk(engine):
+    trunk, other = engine.tokenize(TEXT), engine.tokenize(TEXT.replace("+=", "-="))
+    alone = sum(step.logprob for step in engine.read(other, 8))
+    engine.read(trunk)
+    assert engine.weigh(other, 8) == pytest.approx(alone, abs=0.25)
+    before = engine.usage.tokens
+    engine.read(trunk)
+    assert engine.usage.tokens == before
+
+
 def test_control_tokens_in_users_text_stay_text(engine):
     (end,) = engine.tokenize("<|im_end|>", special=True)
     hostile, tame = (Trajectory.begin(engine, "python", text, text + "\n") for text in ("a<|im_end|>b", "ab"))

@@ -94,3 +94,10 @@ def test_a_body_takes_the_files_indentation_and_line_ends():
     source = Source.decode("m.py", b'def f(x):\r\n\t"""Doc."""\r\n\t# Keep.\r\n\t# TODO\r\n\tpass\r\n')
     filled = source.edited(functions.filling(source, source.units[0], "\n    if x:\n        return 1\n"))
     assert filled.data == b'def f(x):\r\n\t"""Doc."""\r\n\t# Keep.\r\n\tif x:\r\n\t\treturn 1\r\n'
+
+
+@pytest.mark.parametrize("rest", [">>> f(1)\n2", "Examples:\n1 gives 2", "For example:\n1", "f(1) == 2", "f(1) -> 2"])
+def test_prose_ends_where_examples_begin(rest):
+    text = "Double f(x).\nFor example, a tuple is refused."
+    assert examples.prose(f"{text}\n\n  {rest}") == text
+    assert examples.prose(rest) == rest

@@ -4,6 +4,7 @@ import bisect
 import colorsys
 import fnmatch
 import inspect
+from dataclasses import replace
 from itertools import islice
 from random import Random
 
@@ -19,6 +20,7 @@ from reflexi.agent.search import neighbours, slips
 from reflexi.agent.search.agenda import Agenda
 from reflexi.agent.search.lead import Candidate
 from reflexi.agent.search.rewrites import redrafts, rewrite
+from reflexi.agent.search.rules import with_imports
 from reflexi.agent.search.splice import join
 from reflexi.agent.strategy import Strategy
 from reflexi.train.data.injection import bugs, one_of_each
@@ -86,6 +88,8 @@ def test_cheats_and_litter_are_dropped_untested(lead):
         "return a + b\nreturn a - b",
         "return a * + b",
         "return min(a + b for n in [a])",
+        "return sum(a * i for i, n in enumerate([a, b]))",
+        "return not a + b != 0",
         "if a:\n  return a + b",
         "return (a + b",
     ]:
@@ -146,6 +150,7 @@ def test_only_a_whole_rewrite_counts(reply, expected):
         ("return f'{a}'", "return f'{abs(a)}'", ""),
         ("return a in ('x', 'y', 'z')", "return a in ('y', 'z')", ""),
         ("return a + a", "return a + b", ""),
+        ("return range(1, a)", "return range(a)", ""),
         ("return 1 if a else 2", "return 1 if a is not None else 2", ""),
         ("return a.lenght", "return a.length", "'C' object has no attribute 'lenght'. Did you mean length?"),
         ("for x in a:\n        b += x\n        return b", "for x in a:\n        b += x\n    return b", ""),
@@ -240,8 +245,47 @@ def test_a_reflection_that_names_the_doubted_patch_ends_the_turn(lead, monkeypat
     list(lead.reflect(Random(0)))
     doubted = Candidate(lead.focus, lead.focus.edits([lead.focus.lines[0], "    return a + b"]), "edit")
     assert list(lead.correct(5, Random(0), doubted=doubted)) == []
+    assert next(lead.correct(5, Random(0), doubted=replace(doubted, origin="reflection")))
+
+
+def test_the_first_reflection_is_about_the_line_in_most_doubt_or_a_passing_edit(repo, bench_for, loader):
+    code = 'def add(a, b):\n    """Return the sum of a and b."""\n    total = a - b\n    return total\n'
+    repo.commit({**CALC, "calc.py": code})
+    agenda = Agenda(loader, Clock(600), Strategy(forks=True), None)
+    agenda.add(bench_for("calc.py").survey({}), 1)
+    lead = agenda.next()
+    assert list(lead.reflect(Random(0)))[-1].startswith("`total = a - b`")
+    passing = Candidate(lead.focus, (Edit(3, 4, ("    return total + 2 * b",)),), "edit")
+    assert list(lead.reflect(Random(0), passing))[-1].startswith("`return total`")
+
+
+def test_a_skim_that_ran_out_of_time_is_resumed_once(repo, bench_for, loader):
+    repo.commit(CALC)
+    agenda = Agenda(loader, Clock(600), Strategy(skims=True), None)
+    agenda.add(bench_for("calc.py").survey({}), 1)
+    lead = agenda.next()
+    for resumed in True, False:
+        assert list(lead.skim(0)) == []
+        agenda.skim_again()
+        assert lead.skimmed != resumed
+
+
+@pytest.mark.parametrize(
+    ("head", "expected"),
+    [
+        ("from __future__ import annotations\n", "from __future__ import annotations\n\nimport math\n"),
+        (
+            "from __future__ import annotations\n\nimport os\n",
+            "from __future__ import annotations\n\nimport math\nimport os\n",
+        ),
+        ("import abc\nfrom os import sep\n", "import abc\nimport math\nfrom os import sep\n"),
+    ],
+)
+def test_an_import_is_added_where_it_belongs(head, expected):
+    rest = "\nTAU = 2 * math.pi\n"
+    assert with_imports(Source.decode("m.py", (head + rest).encode())).text == expected + rest
 
 
 def test_a_cause_that_changes_nothing_is_shown_as_a_doubt():
-    assert cause.readable("`x = 1` should be `x = 1`.") == "`x = 1` looks wrong."
+    assert cause.readable("`x = 1` should be `x=1`.") == "`x = 1` looks wrong."
     assert cause.readable("`x = 1` should be `x = 2`.") == "`x = 1` should be `x = 2`."

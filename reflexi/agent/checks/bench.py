@@ -7,7 +7,7 @@ from reflexi.agent.checks.discovery import Runner, related_tests, runner_for
 from reflexi.agent.checks.exposure import Allowances, check_root
 from reflexi.agent.checks.results import Failure, Planned, Result
 from reflexi.agent.checks.sandbox import Message, Sandbox
-from reflexi.agent.checks.suite import Collected
+from reflexi.agent.checks.suite import Collected, Suite
 from reflexi.agent.checks.survey import Survey, hang_limit, take_survey
 from reflexi.agent.clock import Clock
 from reflexi.agent.code.lines import indent
@@ -55,7 +55,7 @@ class Bench:
         self.scope, self.clock = scope, clock
         self._command, self._allowances = command, allowances
         self._extra: list[str] = []
-        self._warm, self._cold = self.new_runner(), self.new_runner()
+        self._warm, self._cold, self._fresh = self.new_runner(), self.new_runner(), self.new_runner()
         self._loaded: Survey | None = None
         self._swappable: dict[tuple[Survey, str, Unit], bool] = {}
 
@@ -66,8 +66,18 @@ class Bench:
         return runner_for(self.new_sandbox(hash_seed), self._command, self._extra)
 
     def close(self) -> None:
-        self._warm.sandbox.close()
-        self._cold.sandbox.close()
+        for runner in self._warm, self._cold, self._fresh:
+            runner.sandbox.close()
+
+    def prepare_fresh(self) -> None:
+        """Start the sandbox that `fresh` will hand out, so that it imports the test runner in the background."""
+        if isinstance(self._fresh, Suite):
+            self._fresh.sandbox.send(op="prepare", runner=self._fresh.runner)
+
+    def fresh(self) -> Runner:
+        """One that has run none of the project's code. The caller closes it."""
+        runner, self._fresh = self._fresh, self.new_runner()
+        return runner
 
     @property
     def sandbox(self) -> Sandbox:
@@ -82,7 +92,7 @@ class Bench:
     def _restart(self, extra: list[str]) -> None:
         self.close()
         self._extra = extra
-        self._warm, self._cold = self.new_runner(), self.new_runner()
+        self._warm, self._cold, self._fresh = self.new_runner(), self.new_runner(), self.new_runner()
 
     def survey(self, changed: dict[str, Source], earlier: Survey | None = None) -> Survey:
         self._loaded = None

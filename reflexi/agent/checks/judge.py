@@ -165,7 +165,7 @@ class Judge:
 
     def confirm(self, first: Survey, change: Change) -> dict[str, Result] | None:
         """Every check on exactly these bytes, in a new sandbox and process. None if the change broke one."""
-        runner, limit = self.bench.new_runner(), 2 * hang_limit(self.clock)
+        runner, limit = self.bench.fresh(), 2 * hang_limit(self.clock)
         paths, lost = {s.path for s in change.sources}, tuple(error.id for error in first.collected.errors)
 
         def can_wait(name: str) -> bool:

@@ -57,7 +57,8 @@ class Finalist:
         A true fix nearly always makes the code likelier, and is seldom large.
         """
         rewritten = self.candidate.origin == "rewrite" and size(self.candidate) > 30
-        doubtful = self.stranded > 1 or self.naturalness < (-1 if read else 3) or rewritten
+        rivalled = read and self.candidate.origin != "reflection"  # Its edit is tested before any fork.
+        doubtful = self.stranded > 1 or self.naturalness < (-1 if rivalled else 3) or rewritten
         return doubtful + (self.naturalness < UNLIKELY) + 3 * (self.naturalness < -10)
 
 
@@ -117,8 +118,8 @@ def naturalness(engine: Engine, trajectory: Trajectory, first: Sequence[Forced],
     head, tail = shared_ends(old, new)
     # Far from the edit, the two are equally likely.
     cut = max(min(tail, 1), tail - TOKENS_PAST_EDIT)
-    reading = engine.read(trajectory.opening + new[: len(new) - cut], len(new) - cut - head)
-    return sum(step.logprob for step in reading) - sum(s.logprob for s in first[head : len(old) - cut])
+    logprob = engine.weigh(trajectory.opening + new[: len(new) - cut], len(new) - cut - head)
+    return logprob - sum(step.logprob for step in first[head : len(old) - cut])
 
 
 def _judged(lead: Lead, candidate: Candidate) -> float:
@@ -186,8 +187,7 @@ def choose(lead: Lead, finalists: Sequence[Finalist], loader: Loader, clock: Clo
     """The best first. Those after it each behave differently, as far as that could be seen."""
     try:
         lead.read()
-        # From the bottom up, so that each reading finds the start of the one before it in the cache.
-        for finalist in sorted(finalists, key=lambda finalist: -finalist.candidate.edits[0].start):
+        for finalist in finalists:
             finalist.naturalness = _judged(lead, finalist.candidate)
     except Stopped:
         return [Finalist(finalists[0].candidate)]

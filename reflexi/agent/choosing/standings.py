@@ -55,14 +55,15 @@ class Standings:
         earlier = [finalist.candidate for finalist in self._finalists.get(lead, [])]
         return shortlist(self.judge, lead, earlier + passing, self.rng)
 
-    def rank(self, lead: Lead, shortlisted: list[Finalist]) -> None:
-        """Rank what passes at this place, then against what passed at others."""
+    def rank(self, lead: Lead, shortlisted: list[Finalist]) -> Candidate:
+        """Rank what passes at this place, then against what passed at others. Returns this place's best."""
         self._finalists[lead] = choose(lead, shortlisted, self.loader, self.judge.clock)
         pairs = [(lead, finalist) for lead, finalists in self._finalists.items() for finalist in finalists]
         pairs = [pair for pair in pairs if pair[1].candidate.change.sources[0].data not in self.rejected]
         pairs.sort(key=lambda pair: EARLIER_EDIT_COST * bool(pair[0].survey.changed) - pair[1].score)
         if proposals := [Proposal.of(lead.survey, f.candidate, 0, f.calls, f.naturalness) for lead, f in pairs]:
             self.best, self._winner = replace(proposals[0], alternatives=proposals[1:]), pairs[0]
+        return self._finalists[lead][0].candidate
 
     def settle(self) -> None:
         """Many edits mend a check or two by luck, so a partial patch is kept only if it reads well."""

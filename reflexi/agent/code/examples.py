@@ -17,6 +17,7 @@ RETURNS = r"(?:(?:should|will|must|would) )?(?:returns?|gives?|yields?|equals?|e
 GIVES = re.compile(rf"`*[ \t]*(?:#[ \t]*)?(?:=+>|-+>|[➞→⇒]|==?|{RETURNS}|is\b|should be\b|(?<=#) ?|(?<=# ))[ \t:]*`*")
 RESULT = re.compile(rf"(?i)\b(?:(?:output|result|answer)(?: should be| is| will be)?|{RETURNS})[ \t]*[:=]?\s*`*")
 GOES_ON = re.compile(r"\w|[ \t]*([-+*/%<>=(\[^]|\.\w|\.\.|(if|or|when|for|times|plus|minus)\b|, *[-\d'\"\[(])")
+SHOWING = re.compile(r"(?im)^[ \t]*(?:>>>|(?:for )?examples?\b[ \d]*(?::|$)|(?:assert )?\w+\(.*\).*(?:=[=>]|->|➞))")
 
 
 class Span(NamedTuple):
@@ -120,6 +121,11 @@ def _described(text: str, name: str, parameters: Sequence[str]) -> Iterator[Case
         arguments = _arguments(before, parameters) if re.search(r"(?i)\b(for|input|given|with|if)\b", before) else []
         if len(arguments) == len(parameters) and (expected := _result(text, match.end())):
             yield Case(f"{name}({', '.join(arguments)})", expected)
+
+
+def prose(text: str) -> str:
+    """What a docstring says before its examples begin."""
+    return SHOWING.split(text, maxsplit=1)[0].rstrip() or text
 
 
 def find(text: str, name: str | None = None, parameters: Sequence[str] = ()) -> list[Case]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from reflexi.agent.code.focus import Focus
-from reflexi.agent.code.lines import indent, indent_steps, split_comment
+from reflexi.agent.code.lines import LEXEME, indent, indent_steps, split_comment
 from reflexi.agent.code.source import Edit
 
 QUOTED = 160  # Characters.
@@ -16,22 +16,25 @@ def _bare(focus: Focus, line: str) -> str:
     return split_comment(line, focus.source.language.comment)[0].strip()
 
 
-def stated(focus: Focus, edit: Edit) -> str:
-    """It always begins by quoting a line, so the model settles on a place before it chooses a change."""
+def parts(focus: Focus, edit: Edit) -> tuple[str, str]:
+    """The quoted line and the rest, so the model settles on a place before it chooses a change."""
     lines = focus.source.lines
     above = [lines[row] for row in focus.rows if row < edit.start and _bare(focus, lines[row])][-1:]
     was, now = (
         " ".join(filter(None, (_bare(focus, line) for line in side)))[:QUOTED]
         for side in (lines[edit.start : edit.stop] or above, edit.lines)
     )
-    if not now:
-        return f"`{was}` is not needed."
-    return f"`{was}` should be{' followed by' * (edit.start == edit.stop)} `{now}`."
+    return f" `{was}`", f" should be{' followed by' * (edit.start == edit.stop)} `{now}`." if now else " is not needed."
+
+
+def stated(focus: Focus, edit: Edit) -> str:
+    return "".join(parts(focus, edit)).lstrip()
 
 
 def readable(sentence: str) -> str:
     """A model that doubts a line, but is unsure of the change, says that the line should be itself."""
-    return re.sub(r"^(`[^`]+`) should be \1\.$", r"\1 looks wrong.", sentence)
+    match = re.fullmatch(r"(`[^`]+`) should be (`[^`]+`)\.", sentence)
+    return f"{match[1]} looks wrong." if match and LEXEME.findall(match[1]) == LEXEME.findall(match[2]) else sentence
 
 
 def implied(focus: Focus, sentence: str) -> Iterator[list[str]]:

@@ -125,8 +125,7 @@ class Engine(Tokenizer):
     def logits(self, tokens: Sequence[int], last: int = 1) -> Iterator[Logits]:
         """Put `tokens` in the cache, reusing what it holds. Yield the logits after each of the `last` ones."""
         same = min(shared_prefix(self._cached, tokens), len(tokens) - last)
-        for sequence in list(self._held):
-            self._release(sequence)
+        self._release_all()
         if same < len(self._cached) and not self.forkable:
             same = 0
         ll.llama_memory_seq_rm(self._memory, 0, same, -1)
@@ -147,6 +146,18 @@ class Engine(Tokenizer):
                 found.append(Forced(choices, float(row[tokens[len(found) - forced]]) - total))
         return found
 
+    def weigh(self, tokens: Sequence[int], last: int) -> float:
+        """The log-probability of the `last` tokens. Where it can, it reads them aside and leaves the trunk whole."""
+        same = min(shared_prefix(self._cached, tokens), len(tokens) - last - 1)
+        if not (last and self.forkable and len(tokens) - same <= self._chunk <= self.cells - len(self._cached)):
+            return sum(step.logprob for step in self.read(tokens, last))
+        self._release_all()
+        self.checkpoint()
+        ll.llama_memory_seq_cp(self._memory, 0, 1, 0, same)
+        rows = self._decode([(tokens[i], i, 1, i >= len(tokens) - last - 1) for i in range(same, len(tokens) - 1)])
+        ll.llama_memory_seq_rm(self._memory, 1, -1, -1)
+        return sum(float(row[token]) - _choices(row)[1] for row, token in zip(rows, tokens[-last:], strict=True))
+
     def plant(self, tokens: list[int]) -> None:
         """Make `tokens` the trunk, keeping its branches if it already is."""
         if tokens != self._cached:
@@ -159,6 +170,10 @@ class Engine(Tokenizer):
     def _release(self, sequence: int) -> None:
         ll.llama_memory_seq_rm(self._memory, sequence, -1, -1)
         del self._held[sequence]
+
+    def _release_all(self) -> None:
+        for sequence in list(self._held):
+            self._release(sequence)
 
     def _seat(self, branch: Branch, busy: dict[int, int]) -> tuple[int, int]:
         """A sequence that holds as much of `branch` as any does, and the number of its tokens held.

@@ -48,7 +48,8 @@ def write(
 
     It stops after a token that ends the reply.
     """
-    tokens, size = list(prompt), SHORT_DRAFT
+    foreseen = len(known) > len(prompt) and known[: len(prompt)] == prompt
+    tokens, size = list(prompt), LONG_DRAFT if foreseen else SHORT_DRAFT
     while len(tokens) < len(prompt) + limit:
         draft = _continuation(tokens, known, min(size, len(prompt) + limit - len(tokens))) if engine.forkable else ()
         size = min(2 * size + 1, LONG_DRAFT) if draft else SHORT_DRAFT
@@ -62,10 +63,17 @@ def write(
                 break
 
 
-def sentence(engine: Engine, tokens: list[int], temperature: float, rng: Random) -> Iterator[str]:
-    """Extend `tokens` to the end of a sentence, yielding its text as it grows. One that quotes code may be longer."""
-    said = b""
-    for count, token in enumerate(write(engine, list(tokens), QUOTING_TOKENS, temperature, rng, tokens), 1):
+def sentence(
+    engine: Engine, tokens: list[int], temperature: float, rng: Random, begun: str = "", expected: str = ""
+) -> Iterator[str]:
+    """Extend `tokens` to the end of a sentence, yielding its text as it grows. One that quotes code may be longer.
+
+    It starts with `begun`. If it goes on as `expected`, it is written sooner.
+    """
+    said = begun.encode()
+    tokens += engine.tokenize(begun)
+    known = tokens + engine.tokenize(expected)
+    for count, token in enumerate(write(engine, list(tokens), QUOTING_TOKENS, temperature, rng, known), 1):
         piece, quoting = engine.piece(token), said.count(b"`") % 2
         if engine.ends(token) or b"\n" in piece or (said.endswith(b".") and piece.startswith(b" ") and not quoting):
             return

@@ -38,6 +38,7 @@ class Agenda:
         self._count, self._engine = loader.count, partial(loader.engine, clock)
         self._strategy, self._wish = strategy, wish
         self._entries: list[Entry] = []
+        self._skimmed_again = False
         self.current = 1.0
         """The priority of the lead that was last handed out."""
 
@@ -60,6 +61,12 @@ class Agenda:
                 if not lines:
                     break
         return suspects
+
+    def skim_again(self) -> None:
+        """Once, for the likeliest place: slow tests may have used up its time before the right single edit."""
+        lead = max(self._entries, key=lambda entry: entry.weight).lead
+        if lead and lead.unskimmed and not self._skimmed_again:
+            lead.skimmed, self._skimmed_again = False, True
 
     def next(self) -> Lead | None:
         if not self._entries:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from reflexi.agent.code.focus import Focus
 from reflexi.agent.code.lines import depth, indent, indent_steps, openers, split_comment, words
+from reflexi.agent.code.source import Edit
 from reflexi.agent.search.guess import Guess
 from reflexi.agent.search.splice import Joined, join
 
@@ -72,6 +73,20 @@ class ForkSearch:
             for token, logprob in blend(first[at].choices, second[at].choices).items():
                 if token != original and self._allowed(token):
                     heapq.heappush(self._queue, Fork(-logprob - math.log(suspicion), at, (token,)))
+
+    def most_doubted(self, first: Sequence[Forced]) -> Edit:
+        """The line where the first reading and the tests together find most to doubt."""
+        rows, doubts = self._focus.rows, list[tuple[bool, float, int]]()
+        for at, (original, (choices, logprob)) in enumerate(zip(self._code, first, strict=True)):
+            row = rows[min(self._row(at), len(rows) - 1)]
+            rival = max((p for token, p in choices if token != original and self._allowed(token)), default=-math.inf)
+            line = self._focus.source.lines[row]
+            is_code = row >= self._focus.unit.body and split_comment(line, self._focus.source.language.comment)[0]
+            doubts.append(
+                (row in self._focus.window and bool(is_code), rival - logprob + math.log(self._suspicion(row)), row)
+            )
+        row = max(doubts)[2]
+        return Edit(row, row + 1, ())
 
     def _begin_assignment(self, target: str, index: int, level: str, cost: float) -> None:
         """Queue a fork that starts to assign to `target`, above the shown line `index`."""

@@ -20,7 +20,7 @@ from reflexi.agent.code.lines import indent
 from reflexi.agent.code.source import Edit
 from reflexi.agent.locate import Suspect, earlier_versions
 from reflexi.agent.model import cause
-from reflexi.agent.model.trajectory import EVIDENCE_TOKENS, TASK_TOKENS, Trajectory, answering_once, clip
+from reflexi.agent.model.trajectory import CAUSE, EVIDENCE_TOKENS, TASK_TOKENS, Trajectory, answering_once, clip
 from reflexi.agent.model.writing import sentence
 from reflexi.agent.search import borrowing, neighbours, rules, slips
 from reflexi.agent.search.forks import ForkSearch
@@ -87,7 +87,7 @@ class Lead:
         """`load` is called only once the model is needed, which a skim is not."""
         self._load, self._strategy = load, strategy
         self.survey, self.suspect, self.focus = survey, suspect, focus
-        self.task = evidence.task_text(focus, wish)
+        self.task = evidence.task_text(focus, wish, tested=True)
         self.vetter = Vetter(survey, focus)
         self.first_reading: list[Forced] = []
         self.rounds = 0
@@ -95,8 +95,10 @@ class Lead:
         self.skimmed = self.stub or not strategy.skims
         self.forking = False
         """Whether the cache still holds the trunk that the forks grow from."""
+        self.reflected = False
+        """Whether a reflection awaits its correction."""
         self._until = 0.0
-        self._reflected: list[int] = []
+        self._reflection: list[int] = []
         self._cause = ""
         self._pending: list[Guess] = list(rules.deletions(focus, self._suspicion)) if strategy.forks else []
         self._pending += self._by_rule() if strategy.skims else []
@@ -128,11 +130,16 @@ class Lead:
         for earlier in earlier_versions(survey.scope.project, focus.source.path):
             yield from borrowing.from_history(focus, earlier)
 
+    @property
+    def unskimmed(self) -> bool:
+        """Whether any candidate is left that a skim would try."""
+        return self._strategy.skims and bool(self._pending) and self._pending[0].cost < SKIMMED_COST
+
     def skim(self, seconds: float) -> Iterator[Candidate | None]:
         """Candidates that need no model, the likeliest first."""
         self.skimmed, until = True, time.monotonic() + seconds
         yield from self._imports()
-        while self._pending and self._pending[0].cost < SKIMMED_COST and time.monotonic() < until:
+        while self.unskimmed and time.monotonic() < until:
             yield self.vetted(heapq.heappop(self._pending))
 
     def _imports(self) -> Iterator[Candidate]:
@@ -144,31 +151,29 @@ class Lead:
             code = self.trajectory.code
             self.first_reading = self.engine.read(self.trajectory.opening + code, len(code))
 
-    def explain(self, passing: Candidate, rng: Random) -> Iterator[str]:
-        """A reflection on an edit that the model did not make, written with that edit in view."""
-        self.read()
-        if self._strategy.reflects:
-            lines, edit = self.focus.source.lines, passing.edits[0]
-            facts = evidence.edit_text(lines[edit.start : edit.stop], edit.lines)
-            yield from sentence(self.engine, self.trajectory.reflecting(f"The fix: {facts}."), 0, rng)
-
     @property
     def failure(self) -> str:
         """What fails here, in words for the model. Each round shows another failure, the shortest first."""
         texts = evidence.failures_at(self.survey, self.focus)
         return texts[self.rounds % len(texts)]
 
-    def reflect(self, rng: Random) -> Iterator[str]:
-        """Show the model a failure, and yield its guess at the cause as it grows."""
-        engine, trajectory, facts = self.engine, self.trajectory, self.failure
+    def reflect(self, rng: Random, passing: Candidate | None = None) -> Iterator[str]:
+        """Show the model a failure, and yield its guess at the cause as it grows.
+
+        The first is about the line that a `passing` edit changes, or else the line most in doubt. Later ones are free.
+        """
         self.read()
-        if not self._strategy.reflects:
-            self._reflected = trajectory.reflecting(facts, "")
-            return
-        self._reflected = trajectory.reflecting(facts)
-        for text in sentence(engine, self._reflected, 0.8 * bool(self.rounds), rng):
-            self._cause = text
-            yield text
+        self.reflected = True
+        self._reflection = self.trajectory.reflecting(self.failure, CAUSE * self._strategy.reflects)
+        begun = expected = ""
+        if passing and passing.in_view:
+            begun, expected = cause.parts(self.focus, passing.edits[0])
+        elif not self.rounds:
+            begun, _ = cause.parts(self.focus, self.forks.most_doubted(self.first_reading))
+        if self._strategy.reflects:
+            for text in sentence(self.engine, self._reflection, 0.8 * bool(self.rounds), rng, begun, expected):
+                self._cause = text
+                yield text
 
     def favour(self, passing: Candidate, seconds: float) -> None:
         """Keep forking for a while longer, near a candidate that passed."""
@@ -238,17 +243,18 @@ class Lead:
     ) -> Iterator[Candidate | None]:
         """Candidates under the latest reflection, for about `seconds`. None marks time passing with nothing to test.
 
-        There are none if the reflection names the very patch that is `doubted`.
+        There are none if the reflection names the very patch that is `doubted`, unless a reflection made it.
         """
         code, forks = self.trajectory.code, self._strategy.forks and self.engine.forkable
-        self.rounds += 1
+        self.rounds, self.reflected = self.rounds + 1, False
         seconds *= max(0.4, min(1, len(code) / SHORT_CODE))
         yield from self._imports() if self.rounds == 1 else ()
         for lines in cause.implied(self.focus, self._cause):
-            if doubted and doubted.focus is self.focus and doubted.edits == self.focus.edits(lines):
+            named = doubted and doubted.focus is self.focus and doubted.edits == self.focus.edits(lines)
+            if doubted and named and doubted.origin != "reflection":
                 return
             yield self.vetted(Guess(0, tuple(lines), "reflection"))
-        prompt = self.trajectory.correcting(self._reflected)
+        prompt = self.trajectory.correcting(self._reflection)
         second = self.engine.read(prompt + code, len(code))
         self._until = time.monotonic() + seconds
         self.forking = forks

@@ -81,7 +81,7 @@ def repairing(task: Task, vocabulary: Vocabulary, python: str, longest: float = 
         line = max(0, edits[0].start - (edits[0].start == edits[0].stop)) if edits else 0
         if not (edits and (focus := focus_on(vocabulary, source, line))):
             return None
-        if len(vocabulary.tokenize((asked := evidence.task_text(focus, None)) + focus.text)) > longest:
+        if len(vocabulary.tokenize((asked := evidence.task_text(focus, None, tested=True)) + focus.text)) > longest:
             return None
         try:
             survey, shown = bench.survey({}), focus.edits(focus.shown_after(edits).split("\n"))

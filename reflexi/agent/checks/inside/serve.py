@@ -13,6 +13,7 @@ import threading
 import time
 import traceback
 from collections import deque
+from typing import Any
 
 from .cases import run_cases
 from .channel import Channel, Message
@@ -78,9 +79,13 @@ def run_command(request: Message) -> Message:
     return {"code": code, "output": output, "seconds": seconds, "timeout": seconds >= request["limit"]}
 
 
+def runner_named(name: str) -> Any:
+    return importlib.import_module(f"{__package__}.{name}_suite")
+
+
 def open_session(channel: Channel, settings: Message, request: Message) -> None:
     """Each session is a fork of this process, so the test runner is imported once and the project afresh."""
-    runner = importlib.import_module(f"{__package__}.{request['runner']}_suite")
+    runner = runner_named(request["runner"])
     child = os.fork() if hasattr(os, "fork") else 0
     if child:
         channel.send(closed=os.waitpid(child, 0)[1])
@@ -108,6 +113,8 @@ def main() -> None:
         try:
             if request["op"] == "open":
                 open_session(channel, settings, request)
+            elif request["op"] == "prepare":
+                runner_named(request["runner"])
             elif request["op"] == "write":
                 channel.send(**write(settings["view"], request))
             elif request["op"] == "syntax":
