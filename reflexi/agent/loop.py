@@ -12,7 +12,7 @@ from reflexi.agent.checks.bench import Bench, Change
 from reflexi.agent.checks.judge import Judge, Verdict
 from reflexi.agent.checks.survey import Survey
 from reflexi.agent.choosing.proposal import Proposal, conclude, confirm, seconds_to_confirm
-from reflexi.agent.choosing.ranking import silences, size
+from reflexi.agent.choosing.ranking import plausible, silences, size
 from reflexi.agent.choosing.standings import Standings
 from reflexi.agent.clock import Clock, Stopped
 from reflexi.agent.code.source import Source
@@ -177,8 +177,7 @@ class Repair:
         proposal = Proposal.of(lead.survey, candidate, 0)
         survey = self.bench.survey(proposal.changed, lead.survey)
         if survey.failing:
-            lucky = silences(lead, candidate, verdict.mended)
-            agenda.add(survey, agenda.current * (0.4 if lucky else 1.5 if verdict.mended else 0.6))
+            agenda.add(survey, agenda.current * _prospect(lead, candidate, verdict.mended))
         else:
             self._standings.best = proposal
 
@@ -213,6 +212,13 @@ class Repair:
         if harmless:
             best, *others = (Proposal.of(first, candidate, 0) for candidate in harmless)
             self._standings.best = replace(best, alternatives=others)
+
+
+def _prospect(lead: Lead, helpful: Candidate, mended: int) -> float:
+    """The weight of a search from `helpful`, beside its parent's. Many edits get one assertion further by luck."""
+    if not mended:
+        return 0.6 if plausible(lead, helpful, mended) else 0.1
+    return 0.4 if silences(lead, helpful, mended) else 1.5
 
 
 def _looking_further(passing: Candidate, clock: Clock) -> float:

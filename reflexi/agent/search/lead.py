@@ -87,7 +87,7 @@ class Lead:
         """`load` is called only once the model is needed, which a skim is not."""
         self._load, self._strategy = load, strategy
         self.survey, self.suspect, self.focus = survey, suspect, focus
-        self.task = evidence.task_text(focus, wish, tested=True)
+        self.task, self._brief = evidence.task_text(focus, wish), evidence.task_text(focus, wish, tested=True)
         self.vetter = Vetter(survey, focus)
         self.first_reading: list[Forced] = []
         self.rounds = 0
@@ -111,7 +111,7 @@ class Lead:
 
     @cached_property
     def trajectory(self) -> Trajectory:
-        return Trajectory.begin(self.engine, self.focus.source.language.name, self.task, self.focus.text)
+        return Trajectory.begin(self.engine, self.focus.source.language.name, self._brief, self.focus.text)
 
     @cached_property
     def forks(self) -> ForkSearch:
