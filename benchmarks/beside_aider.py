@@ -60,6 +60,7 @@ def with_aider(command: str, task: Task, root: Path, model: Path) -> float:
         flags = ["--model=openai/local", f"--openai-api-base={address}", "--openai-api-key=none", "--map-tokens=0"]
         flags += ["--edit-format=whole", "--yes-always", "--auto-test", f"--test-cmd={TEST}", "--analytics-disable"]
         flags += [*(f"--no-{name}" for name in OFF.split()), "--no-pretty"]
+        flags += [f"--read={name}" for name in task.files if name != task.path]
         message = f"Fix the bug in {task.path}, so that the tests pass. They print:\n\n{failing}"
         environment = os.environ | {"HOME": home, "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
         start = time.perf_counter()

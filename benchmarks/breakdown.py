@@ -56,19 +56,31 @@ def loading(*_: object) -> str:
     return "loading"
 
 
-def main() -> None:
+def start_counting() -> None:
     from reflexi.agent.checks.sandbox import Sandbox
     from reflexi.agent.model.loader import Loader
-    from reflexi.cli.app import app
 
     count(Loader, "engine", loading)
     count(Loader, "count", lambda *_: "loading")
     for name in "_launch", "_next_line", "close":
         count(Sandbox, name, lambda *_: "tests")
-    app(prog_name="reflexi", standalone_mode=False)
+
+
+def taken() -> str:
+    """What was spent since the last call."""
     lap()
     spent["Python"] += spent.pop("Python in read", 0)
-    print(json.dumps({label: round(value, 2) for label, value in spent.items()}), file=sys.stderr)
+    text = json.dumps({label: round(value, 2) for label, value in spent.items()})
+    spent.clear()
+    return text
+
+
+def main() -> None:
+    from reflexi.cli.app import app
+
+    start_counting()
+    app(prog_name="reflexi", standalone_mode=False)
+    print(taken(), file=sys.stderr)
 
 
 if __name__ == "__main__":
