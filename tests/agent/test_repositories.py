@@ -356,3 +356,12 @@ def test_a_failure_that_only_the_confirming_run_reaches_still_counts(repo, bench
     del survey.results[survey.failing.pop().id]
     (mended,) = change(survey, "calc.py", "a - b", "a + b").sources
     assert confirm(Judge(bench), survey, Proposal({"calc.py": mended}, "edit", 0)).remaining == 1
+
+
+def test_a_suite_too_slow_to_import_is_no_bug_unless_the_code_is_what_hangs(repo, bench_for, monkeypatch):
+    monkeypatch.setattr("reflexi.agent.checks.survey.hang_limit", lambda _: 0.75)
+    repo.commit({**CALC, "test_calc.py": "import calc, time\n\ntime.sleep(99) or calc.add\n"})
+    with pytest.raises(UserError, match=r"Importing the tests took over .*--time-limit"):
+        bench_for("calc.py").survey({})
+    repo.commit({**CALC, "calc.py": BUGGY + "\n\nwhile add(1, 1) == 0:\n    pass\n"})
+    assert [result.kind for result in bench_for("calc.py").survey({}).failing] == ["timeout"]

@@ -124,6 +124,11 @@ def _collect(survey: Survey, runner: Runner, clock: Clock, related: list[str]) -
         collected = runner.open(survey.files(), limit, True, related)
     if collected.complaint.strip() and not collected.errors:
         raise UserError(f"The tests did not start: {' '.join(collected.complaint.split())[-300:]}")
+    for error in collected.errors if not survey.changed else ():
+        if error.kind == "timeout" and not any(survey.scope.editable(frame.path) for frame in error.frames):
+            raise UserError(
+                f"Importing the tests took over {limit:.0f} s: raise --time-limit, or narrow them with --test."
+            )
     survey.collected = collected
 
 
