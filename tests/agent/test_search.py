@@ -150,6 +150,8 @@ def test_only_a_whole_rewrite_counts(reply, expected):
         ("return f'{a}'", "return f'{abs(a)}'", ""),
         ("return a in ('x', 'y', 'z')", "return a in ('y', 'z')", ""),
         ("return a + a", "return a + b", ""),
+        ("return abs(a.split('-', 1))", "return a.split('-', 1)", ""),
+        ("return ((a + b) - a)", "return (a + b) - a", ""),
         ("return range(1, a)", "return range(a)", ""),
         ("return 1 if a else 2", "return 1 if a is not None else 2", ""),
         ("return a.lenght", "return a.length", "'C' object has no attribute 'lenght'. Did you mean length?"),

@@ -5,6 +5,8 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from difflib import get_close_matches
 
+from tree_sitter import Node
+
 from reflexi.agent.code.focus import Focus
 from reflexi.agent.code.lines import LEXEME, STRING, WORD, indent, split_comment, statement_end, words
 from reflexi.agent.code.syntax import PYTHON, Language, parse
@@ -33,6 +35,7 @@ FAMILIES = [
     ]
 ]
 OPERATIONS = {"binary_operator", "boolean_operator", "binary_expression"}
+WHOLE_VALUES = {"return_statement", "assignment"}
 OPERAND = r"[\w.]+(?:\([^()]*\)|\[[^\[\]]*\])?"
 MISSING = re.compile(r"(?:NameError: name|has no attribute|unexpected keyword argument) '(\w+)'(.*)")
 # Each match of a pattern gives one edit for each replacement.
@@ -52,7 +55,7 @@ PATTERNS: list[tuple[float, str, list[str | Callable[[re.Match[str]], str]]]] = 
     (1.5, r"(?<=if )([\w.]+)(?=:| and| or| else)", [r"\1 is not None"]),
     (1.5, r"(?<=if )([\w.]+) is (not )?None", [lambda match: match[1] if match[2] else f"not {match[1]}"]),
     (2.0, r"(?<=[a-zA-Z_])(?=\]|:[^ ]|\):$|, [-\w]+\):$)", [" + 1", " - 1"]),
-    (2.5, r"(?<![\w.])[a-z_]+\(([\w.]+)\)|\.\w+\(\)", [lambda match: match[1] or ""]),
+    (2.5, r"\.\w+\(\)", [""]),
     (2.5, rf", ?(?:{OPERAND}|{STRING})(?=[,)\]])|(?<=[(\[])(?:{OPERAND}|{STRING}), ?", [""]),
 ]
 # Calls that are often forgotten, for Python.
@@ -73,14 +76,23 @@ def swaps(line: str) -> Iterator[tuple[float, str]]:
                 yield cost + 2 * (word == "="), line[: match.start()] + other + line[match.end() :]
 
 
+def _kernels(node: Node) -> list[Node]:
+    if node.type == "parenthesized_expression" and node.parent and node.parent.type in WHOLE_VALUES:
+        return node.named_children
+    if (callee := node.child_by_field_name("function")) and callee.type == "identifier":
+        arguments = node.child_by_field_name("arguments")
+        return arguments.named_children if arguments and arguments.named_child_count == 1 else []
+    return node.named_children if node.type in OPERATIONS else []
+
+
 def simpler(language: Language, line: str) -> Iterator[str]:
-    """The line with one operation cut down to one of its operands."""
+    """The line with one operation cut down to an operand, a call to its only argument, or needless brackets gone."""
     code = line.strip().encode()
     root = parse(language, [code.decode() + " pass" * line.endswith(":")])
     pending = [root] if root else []
     while pending:
         pending += (node := pending.pop()).named_children
-        for operand in node.named_children if node.type in OPERATIONS else ():
+        for operand in _kernels(node):
             yield indent(line) + (code[: node.start_byte] + (operand.text or b"") + code[node.end_byte :]).decode()
     yield re.sub(r"(?<![\w)\]])\[([^,\[\]]*)\]\[(?:0|-1)\]", r"\1", line)  # The one item of a list of one.
 
