@@ -13,6 +13,7 @@ import pytest
 
 from reflexi.agent.checks import sandbox
 from reflexi.agent.checks.judge import Judge
+from reflexi.agent.checks.roster import Roster
 from reflexi.agent.choosing.proposal import Proposal, confirm
 from reflexi.agent.errors import UserError
 from reflexi.agent.locate import locate
@@ -365,3 +366,18 @@ def test_a_suite_too_slow_to_import_is_no_bug_unless_the_code_is_what_hangs(repo
         bench_for("calc.py").survey({})
     repo.commit({**CALC, "calc.py": BUGGY + "\n\nwhile add(1, 1) == 0:\n    pass\n"})
     assert [result.kind for result in bench_for("calc.py").survey({}).failing] == ["timeout"]
+
+
+def test_cases_whose_ids_change_in_every_process(repo, bench_for):
+    cases = "@pytest.mark.parametrize(('n', 'key'), [(n, uuid.uuid4().hex) for n in range(3)])\n"
+    test = (
+        f"import uuid, pytest\nfrom calc import add\n\n\n{cases}def test_add(n, key):\n    assert add(5, n) == 5 + n\n"
+    )
+    repo.commit({"calc.py": BUGGY, "test_calc.py": test})
+    assert_judged_rightly(bench_for("calc.py"))
+
+
+def test_a_case_that_is_gone_stays_missing():
+    roster = Roster()
+    roster.names(["t::a[1]", "t::a[2]", "t::a[3]", "t::b"])
+    assert roster.names(["t::a[9]", "t::a[1]", "t::c"]) == {"t::a[2]": "t::a[9]", "t::a[1]": "t::a[1]", "t::c": "t::c"}

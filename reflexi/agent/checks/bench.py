@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from reflexi.agent.checks.discovery import Runner, related_tests, runner_for
 from reflexi.agent.checks.exposure import Allowances, check_root
 from reflexi.agent.checks.results import Failure, Planned, Result
+from reflexi.agent.checks.roster import Roster
 from reflexi.agent.checks.sandbox import Message, Sandbox
 from reflexi.agent.checks.suite import Collected, Suite
 from reflexi.agent.checks.survey import Survey, hang_limit, take_survey
@@ -55,6 +56,7 @@ class Bench:
         self.scope, self.clock = scope, clock
         self._command, self._allowances = command, allowances
         self._extra: list[str] = []
+        self._roster = Roster()
         self._warm, self._cold, self._fresh = self.new_runner(), self.new_runner(), self.new_runner()
         self._loaded: Survey | None = None
         self._swappable: dict[tuple[Survey, str, Unit], bool] = {}
@@ -63,7 +65,7 @@ class Bench:
         return Sandbox(self.scope.project, self._allowances, self.clock, hash_seed)
 
     def new_runner(self, hash_seed: int = 0) -> Runner:
-        return runner_for(self.new_sandbox(hash_seed), self._command, self._extra)
+        return runner_for(self.new_sandbox(hash_seed), self._command, self._extra, self._roster)
 
     def close(self) -> None:
         for runner in self._warm, self._cold, self._fresh:

@@ -5,6 +5,7 @@ import shlex
 from pathlib import PurePosixPath
 
 from reflexi.agent.checks.command import Command
+from reflexi.agent.checks.roster import Roster
 from reflexi.agent.checks.sandbox import Sandbox
 from reflexi.agent.checks.suite import Suite
 from reflexi.agent.errors import UserError
@@ -15,15 +16,15 @@ Runner = Suite | Command
 PYTHON_RUNNER = re.compile(r"\s*(?:python3? +-m +(pytest|unittest)|(pytest))(?: +([^|&;<>$`*\n]*))?")
 
 
-def runner_for(sandbox: Sandbox, command: str | None, extra: list[str]) -> Runner:
+def runner_for(sandbox: Sandbox, command: str | None, extra: list[str], roster: Roster) -> Runner:
     """A plain pytest or unittest command keeps the speed and the evidence of a warm suite."""
     if command is None:
-        return Suite(sandbox, None, extra)
+        return Suite(sandbox, None, extra, roster)
     if not command.strip():
         raise UserError("The test command is empty.")
     if match := PYTHON_RUNNER.fullmatch(command):
         try:
-            return Suite(sandbox, match[1] or match[2], shlex.split(match[3] or ""))
+            return Suite(sandbox, match[1] or match[2], shlex.split(match[3] or ""), roster)
         except ValueError as error:
             raise UserError(f"The test command cannot be read: {error}.") from error
     return Command(sandbox, command)

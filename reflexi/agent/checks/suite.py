@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from reflexi.agent.checks.results import Failure, Lines, Planned, Result
+from reflexi.agent.checks.roster import Roster
 from reflexi.agent.checks.sandbox import Message, Sandbox
 from reflexi.agent.repository.project import TEST_FILE
 
@@ -25,8 +26,9 @@ class Collected:
 
 
 class Suite:
-    def __init__(self, sandbox: Sandbox, runner: str | None, args: Sequence[str]) -> None:
-        self.sandbox = sandbox
+    def __init__(self, sandbox: Sandbox, runner: str | None, args: Sequence[str], roster: Roster) -> None:
+        self.sandbox, self._roster = sandbox, roster
+        self._names: dict[str, str] = {}
         self._runner, self._args = runner, list(args)
         self._files: Mapping[str, bytes] = {}
         self._request: Message = {}
@@ -76,14 +78,17 @@ class Suite:
             self._ended()
         imported = Result.from_message({"id": "", "outcome": "passed", **reply["imported"]}).lines
         errors = [Result.from_message(error) for error in reply["errors"]]
-        return Collected(reply["tests"], errors, imported, reply.get("installed", []), reply.get("complaint", ""))
+        self._names = self._roster.names(reply["tests"])
+        return Collected(list(self._names), errors, imported, reply.get("installed", []), reply.get("complaint", ""))
 
     def _exchange(self, plan: Sequence[Planned], **request: object) -> tuple[list[Message], str]:
         if not (self.sandbox.in_session):
             self._collect()
         if not self.sandbox.in_session:
             return [], "crash"
-        tests = [{"id": name, "limit": limit, "floor": min(floor, 1e9)} for name, limit, floor in plan]
+        tests = [
+            {"id": self._names.get(name, name), "limit": limit, "floor": min(floor, 1e9)} for name, limit, floor in plan
+        ]
         self.sandbox.send(op="run", tests=tests, **request)
         messages: list[Message] = []
         while True:
@@ -118,7 +123,7 @@ class Suite:
             messages, ending = self._exchange(rest, swap=swap, detail=detail, budget=left, once=once)
             if ending == "unswappable":
                 return None
-            results += map(Result.from_message, messages)
+            results += (Result.from_message(m | {"id": step.id}) for m, step in zip(messages, rest, strict=False))
             if ending != "finished" and len(messages) < len(rest):
                 failure = Failure("timeout" if ending == "timeout" else "crash")
                 results.append(Result(rest[len(messages)].id, "failed", failure, progress=-1))
