@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 
 from reflexi.agent.checks import cases
 from reflexi.agent.checks.bench import Change
@@ -14,9 +13,8 @@ from reflexi.agent.clock import Clock
 from reflexi.agent.model.trajectory import Vocabulary
 from reflexi.agent.search.vetting import Vetter
 from reflexi.train.data.exercises import Exercise
-from reflexi.train.data.lessons import LIMIT, Lesson, focus_on
+from reflexi.train.data.lessons import Lesson, focus_on, patient_bench
 from reflexi.train.data.tasks import Task
-from reflexi.train.evaluation.repair import bench_for, workspace
 
 SECONDS_A_TEST = 2.0
 Pair = tuple[Lesson, str]
@@ -36,11 +34,11 @@ class Grader:
 
     def _mends(self, task: Task, line: int, codes: Sequence[str]) -> list[bool]:
         """As in `fix`, an edit that only games the tests is no fix."""
-        with workspace(task) as root, closing(bench_for(root, task.path, task.test, self.python, LIMIT)) as bench:
+        with patient_bench(task, self.python) as bench:
             survey, judge = bench.survey({}), Judge(bench)
             focus = focus_on(self._vocabulary, bench.scope.originals[task.path], line)
             assert focus, "the lesson was made from this view"
-            bench.clock.reserve, vetter = -math.inf, Vetter(survey, focus)
+            vetter = Vetter(survey, focus)
             versions = (focus.edits(code.split("\n")) for code in codes)
             return [
                 vetter.acceptable(edits)

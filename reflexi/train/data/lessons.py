@@ -3,13 +3,13 @@
 import ast
 import math
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import asdict, dataclass, replace
 from random import Random
 from typing import Any
 
 from reflexi.agent import evidence
-from reflexi.agent.checks.bench import Change
+from reflexi.agent.checks.bench import Bench, Change
 from reflexi.agent.checks.cases import SCRATCH_FILE, Case
 from reflexi.agent.checks.judge import Judge
 from reflexi.agent.code.focus import Focus
@@ -70,12 +70,20 @@ def _decoy(focus: Focus, true: str, rng: Random) -> str:
     return next((text for text in causes if text != true), "")
 
 
+@contextmanager
+def patient_bench(task: Task, python: str) -> Iterator[Bench]:
+    """Each test has a time limit and the whole has none, so a run outlives being suspended."""
+    with workspace(task) as root, closing(bench_for(root, task.path, task.test, python, LIMIT)) as bench:
+        bench.clock.reserve = -math.inf
+        yield bench
+
+
 def repairing(task: Task, vocabulary: Vocabulary, python: str, longest: float = math.inf) -> Lesson | None:
     """None unless the bug fails a test, and the reference mends it within what the model would be shown.
 
     `longest` limits the tokens of the task and the code together.
     """
-    with workspace(task) as root, closing(bench_for(root, task.path, task.test, python, LIMIT)) as bench:
+    with patient_bench(task, python) as bench:
         source = bench.scope.originals[task.path]
         edits = edits_between(source, Source.decode(task.path, (task.reference or source.text).encode()))
         line = max(0, edits[0].start - (edits[0].start == edits[0].stop)) if edits else 0
