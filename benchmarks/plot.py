@@ -12,6 +12,8 @@ from matplotlib.ticker import PercentFormatter, ScalarFormatter
 
 from reflexi.train.data.tasks import rows
 
+SECONDS = 60
+
 
 def main() -> None:
     curves: defaultdict[str, list[float | None]] = defaultdict(list)
@@ -24,8 +26,8 @@ def main() -> None:
     for label, results in curves.items():
         times = sorted(filter(None, results))
         shares = [count / len(results) for count in (*range(len(times) + 1), len(times))]
-        axes.step([1, *times, 180], shares, where="post", label=f"{label} ({len(results)})")
-    axes.set(xscale="log", xlim=(1, 180), ylim=(0, 1), xticks=[1, 3, 10, 30, 60, 180], xlabel="seconds", ylabel="fixed")
+        axes.step([1, *times, SECONDS], shares, where="post", label=f"{label} ({len(results)})")
+    axes.set(xscale="log", xlim=(1, SECONDS), ylim=(0, 1), xticks=[1, 3, 10, 30, 60], xlabel="seconds", ylabel="fixed")
     axes.xaxis.set_major_formatter(ScalarFormatter())
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     figure.legend(loc="outside right upper", frameon=False)

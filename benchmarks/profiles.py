@@ -71,8 +71,10 @@ def main() -> None:
         (root / task.path).write_text(task.files[task.path])
         timed(["git", "add", task.path], root)
         command("the hook, on that bug", root, "hook", "run")
-    with repository(EXAMPLE) as root, contextlib.chdir(root):
-        asyncio.run(in_app(root, picture))
+    with repository(EXAMPLE) as root:
+        timed(["git", "clone", "-q", ".", "example"], root)  # The picture shows the folder's name.
+        with contextlib.chdir(root / "example"):
+            asyncio.run(in_app(root / "example", picture))
 
 
 if __name__ == "__main__":
