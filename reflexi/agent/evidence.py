@@ -16,7 +16,9 @@ from reflexi.agent.repository.project import TEST_FILE
 
 DOC_CHARACTERS = 900
 TELLING = re.compile(r"(?i)error|expect|assert|panic|fail|\b(left|right|got|want|actual)\b|!==?|^\s*[-+] ")
-NOISE = re.compile(r"^\s*(at |node:|throw |note: |\^|Node\.js|generatedMessage|code:|operator:|failures:$)|node:internal")
+NOISE = re.compile(
+    r"^\s*(at |node:|throw |note: |\^|Node\.js|generatedMessage|code:|operator:|failures:$)|node:internal"
+)
 
 
 def _short(text: str, limit: int = 200) -> str:
