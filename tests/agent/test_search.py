@@ -289,5 +289,6 @@ def test_an_import_is_added_where_it_belongs(head, expected):
 
 
 def test_a_cause_that_changes_nothing_is_shown_as_a_doubt():
+    assert cause.readable("`x = 1` should be `x = 1`.") == "`x = 1` looks wrong."
     assert cause.readable("`x = 1` should be `x=1`.") == "`x = 1` looks wrong."
     assert cause.readable("`x = 1` should be `x = 2`.") == "`x = 1` should be `x = 2`."
