@@ -50,7 +50,7 @@ class ForkSearch:
 
     def _row(self, at: int) -> int:
         """The shown line that a fork at `at` changes. A token such as a line end with an indent belongs to the next."""
-        return self._text.count(b"\n", 0, self._offsets[at + 1])
+        return min(self._text.count(b"\n", 0, self._offsets[at + 1]), len(self._focus.rows) - 1)
 
     def _allowed(self, token: int) -> bool:
         piece = self._engine.piece(token)
@@ -61,7 +61,7 @@ class ForkSearch:
         """Queue the forks off a newly read corrected answer, which starts `trunk` tokens into the cache."""
         self._trunk, focus = trunk, self._focus
         for at, original in enumerate(self._code):
-            index = min(self._row(at), len(focus.rows) - 1)
+            index = self._row(at)
             line_so_far = self._text[: self._offsets[at]].rpartition(b"\n")[2].decode(errors="replace")
             in_comment = split_comment(line_so_far, focus.source.language.comment)[1].strip()
             if focus.rows[index] not in focus.window or (in_comment and b"\n" not in self._engine.piece(original)):
@@ -78,7 +78,7 @@ class ForkSearch:
         """The line where the first reading and the tests together find most to doubt."""
         rows, doubts = self._focus.rows, list[tuple[bool, float, int]]()
         for at, (original, (choices, logprob)) in enumerate(zip(self._code, first, strict=True)):
-            row = rows[min(self._row(at), len(rows) - 1)]
+            row = rows[self._row(at)]
             rival = max((p for token, p in choices if token != original and self._allowed(token)), default=-math.inf)
             line = self._focus.source.lines[row]
             is_code = row >= self._focus.unit.body and split_comment(line, self._focus.source.language.comment)[0]
@@ -117,7 +117,7 @@ class ForkSearch:
     def favour(self, row: int) -> None:
         """Look near a line of the file that has just given a passing patch."""
         rows = self._focus.rows
-        near = [abs(rows[min(self._row(at), len(rows) - 1)] - row) <= 1 for at in range(len(self._code))]
+        near = [abs(rows[self._row(at)] - row) <= 1 for at in range(len(self._code))]
         self._queue = sorted(fork._replace(cost=fork.cost - 2 * near[fork.at]) for fork in self._queue)
 
     @property

@@ -94,7 +94,6 @@ def simpler(language: Language, line: str) -> Iterator[str]:
         pending += (node := pending.pop()).named_children
         for operand in _kernels(node):
             yield indent(line) + (code[: node.start_byte] + (operand.text or b"") + code[node.end_byte :]).decode()
-    yield re.sub(r"(?<![\w)\]])\[([^,\[\]]*)\]\[(?:0|-1)\]", r"\1", line)  # The one item of a list of one.
 
 
 def _in_line(focus: Focus, row: int) -> Iterator[tuple[float, str]]:
