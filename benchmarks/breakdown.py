@@ -1,16 +1,19 @@
 """Runs a command and says where its time went: python benchmarks/breakdown.py fix FILE
 
-The last line on standard error is a JSON object of seconds and tokens. The model loads beside the first tests, so only
-the wait for it is counted.
+The last line on standard error is a JSON object of seconds and tokens. The model loads and reads beside the first
+tests, so only the wait for that is counted.
 """
 
 import json
 import sys
+import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable
 from functools import wraps
 from typing import Any
+
+BACKGROUND = "model"
 
 spent: defaultdict[str, float] = defaultdict(float)
 stack, since = ["start-up"], [time.monotonic()]
@@ -28,6 +31,8 @@ def count(owner: Any, name: str, label: Callable[..., str]) -> None:
 
     @wraps(method)
     def counted(*args: Any, **options: Any) -> Any:
+        if threading.current_thread().name.startswith(BACKGROUND):
+            return method(*args, **options)
         lap()
         stack.append(label(*args))
         try:
@@ -49,9 +54,11 @@ def reading_or_decoding(_: object, items: list[tuple[int, int, int, bool]]) -> s
 def loading(*_: object) -> str:
     """The engine's module is heavy, and the product imports it on the loader's thread."""
     from reflexi.agent.model.engine import Engine
+    from reflexi.agent.search.lead import Lead
 
     if not hasattr(Engine.read, "__wrapped__"):
         count(Engine, "read", lambda *_: "Python in read")
+        count(Lead, "read", lambda *_: "Python in read")
         count(Engine, "_decode", reading_or_decoding)
     return "loading"
 

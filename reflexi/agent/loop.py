@@ -26,8 +26,9 @@ from reflexi.agent.search.lead import Candidate, Lead
 from reflexi.agent.strategy import Strategy
 
 FIRST_TURN, TURN_GROWTH = 6.0, 1.5
-SKIM, SKIM_FURTHER = 1.5, 0.35
-LOOK_FURTHER = 1.2
+SKIM = 1.5
+GLANCE, BRIEF_GLANCE = 11, 5  # Batches.
+FURTHER, LOOK_FURTHER = 0.35, 1.2  # Seconds after a first pass, in a quick turn and in a full one.
 CHOOSING = 2.0
 VERSIONS_COMPARED = 4
 
@@ -96,7 +97,7 @@ class Repair:
         self._outcome.suspects = [f"{s.source.path}:{s.top_lines[0] + 1} ({s.unit.title})" for s in suspects[:5]]
         looks, kept = 0, dict[Lead, Helpful]()
         while lead := agenda.next():
-            helpful, skimming = kept.pop(lead, []), not lead.skimmed
+            helpful, stage = kept.pop(lead, []), lead.stage
             self._hold_back()
             with suppress(Stopped):
                 yield from self._turn(first, lead, helpful)
@@ -105,18 +106,18 @@ class Repair:
                 yield Working("Choosing among the patches that pass")
                 finalists = standings.shortlist(lead, passing)
                 yield from self._load()
-                best = standings.rank(lead, finalists)
-                if skimming:
-                    yield from _streamed(lead.reflect(self._rng, best if standings.likely else None))
+                standings.rank(lead, finalists)
             self._hold_back()
             self._clock.check()
-            if skimming and not passing:  # An edit that helps may do so by luck, so the model gets its turn first.
+            if stage != "correct" and not passing:  # An edit may help by luck, so the model gets a full turn first.
                 kept[lead] = helpful
+                if stage == "glance":
+                    agenda.skim_again()
             elif helpful and not standings.ranked:
                 self._build_on(lead, helpful, agenda)
             if standings.best and not standings.best.remaining:
-                if standings.second_looks and looks + (not skimming) <= standings.second_looks:
-                    looks += not skimming
+                if standings.second_looks and looks + (stage != "skim") <= standings.second_looks:
+                    looks += stage != "skim"
                     if not standings.likely:
                         agenda.skim_again()
                 elif (yield from self._confirm(first)):
@@ -129,19 +130,21 @@ class Repair:
         yield Suspected.of(lead.focus, lead.suspect.top_lines)
         self._judge.patience, enough = 1 + lead.rounds / 2, math.inf
         candidates: Iterator[Candidate | Event | None]
-        if skimming := not lead.skimmed:
+        # A patch in hand that is only a little doubtful is worth only a short look for a better one.
+        stage, brief, leading = lead.stage, self._standings.likely, self._standings.leading
+        if stage == "skim":
             candidates = lead.skim(SKIM * (2 if self._standings.ranked else 1))
+        elif stage == "glance":
+            yield from self._load()
+            candidates = lead.glance(BRIEF_GLANCE if brief else GLANCE)
         elif lead.stub or self.strategy.method:
             yield from self._load()
             candidates = drafted(lead, self.strategy.method, self.bench, self.loader, self._rng)
         else:
             yield from self._load()
-            if not lead.reflected:
-                yield from _streamed(lead.reflect(self._rng))
-            # A patch in hand that is only a little doubtful is worth only a short look for a better one.
-            brief = self._standings.likely and lead.rounds > 0
+            yield from _streamed(lead.reflect(self._rng, leading if brief and not lead.rounds else None))
             seconds = FIRST_TURN * (0.7 if brief else TURN_GROWTH**lead.rounds)
-            candidates = lead.correct(seconds, self._rng, rewrites=not brief, doubted=self._standings.leading)
+            candidates = lead.correct(seconds, self._rng, rewrites=not brief, doubted=leading)
         for candidate in candidates:
             if isinstance(candidate, Event):
                 yield candidate
@@ -152,8 +155,8 @@ class Repair:
                 if verdict.kind != "passes":
                     lead.follow_up(candidate)
                 elif enough == math.inf:
-                    self.bench.prepare_fresh()
-                    further = SKIM_FURTHER if skimming else _looking_further(candidate, self._clock) * lead.forking
+                    self.bench.prepare(fresh=True)
+                    further = _looking_further(candidate, self._clock) * lead.forking if stage == "correct" else FURTHER
                     lead.favour(candidate, further + FIRST_TURN)
                     enough = time.monotonic() + further
             if time.monotonic() >= enough and not self.loader.state:  # Until the weights are in, tests are free.
@@ -183,6 +186,9 @@ class Repair:
 
     def _confirm(self, first: Survey) -> Generator[Event, None, bool]:
         """Keep the best patch, or else an alternative, if a fresh process bears it out. True if all is mended."""
+        if (winner := self._standings.winner) and not winner[0].rounds:  # It passed before any reflection.
+            with suppress(Stopped):
+                yield from _streamed(winner[0].reflect(self._rng, winner[1].candidate))
         yield Working("Confirming in a fresh process")
         self._clock.reserve, proposals = 0, self._standings.withdraw()
         for index, proposal in enumerate(proposals):

@@ -2,10 +2,10 @@
 
 import signal
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from typing import Any
 
-from reflexi.agent.clock import Clock
+from reflexi.agent.clock import Clock, Stopped
 from reflexi.agent.events import EXIT_CODES, Outcome
 from reflexi.agent.loop import Repair
 from reflexi.agent.repository.scope import Scope
@@ -37,6 +37,8 @@ def fix(paths: list[str], wish: str | None, apply: bool, as_json: bool, started:
         bench.scope.project.python  # noqa: B018  A wrong interpreter is refused before any download.
         with clock.paused():
             loader = models.ready(chosen)
+        with suppress(Stopped):
+            bench.prepare()  # First, since importing llama.cpp would hold it up.
         loader.start()
         with interruptible(clock):
             outcome = Progress(clock).follow(reviewed(Repair(bench, loader, strategy, chosen.seed, wish)))

@@ -1,11 +1,14 @@
 """The engine's caches must never change what the model says."""
 
+import threading
 from random import Random
 
 import pytest
 
+from reflexi.agent.clock import Clock
 from reflexi.agent.errors import UserError
 from reflexi.agent.model.engine import Branch, Engine
+from reflexi.agent.model.llama import cores
 from reflexi.agent.model.trajectory import Trajectory, clip
 from reflexi.agent.model.writing import write
 
@@ -60,3 +63,16 @@ def test_a_truncated_model_is_a_clear_error(gguf, tmp_path):
         (tmp_path / "cut.gguf").write_bytes(file.read(20_000_000))
     with pytest.raises(UserError, match="not a usable GGUF"):
         Engine(tmp_path / "cut.gguf")
+
+
+def test_background_work_gives_way_to_whoever_wants_the_engine(loader):
+    started, tokens = threading.Event(), loader.engine(Clock(600)).tokenize(TEXT)
+
+    def endless(engine):
+        started.set()
+        while True:
+            engine.read(tokens, 8)
+
+    loader.meanwhile(endless)
+    assert started.wait(30) or cores() == 1
+    assert len(loader.engine(Clock(30)).read(tokens, 8)) == 8

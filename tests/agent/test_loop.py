@@ -3,7 +3,7 @@
 import threading
 from contextlib import closing
 
-from reflexi.agent.events import Tried
+from reflexi.agent.events import Reflected, Tried
 from reflexi.agent.loop import Repair
 from reflexi.agent.model.loader import Loader
 from reflexi.agent.strategy import strategy_named
@@ -19,6 +19,13 @@ def test_the_account_is_made_of_facts(repo, fix):
     assert (outcome.status, outcome.before, outcome.after) == ("fixed", (0, 1), (1, 0))
     assert "`return a - b` became `return a + b`" in outcome.reflection
     assert "`add(2, 3)` returned -1, and now returns 5" in outcome.reflection
+
+
+def test_a_patch_that_passes_at_once_still_gets_one_reflection(repo, bench_for, loader):
+    repo.commit(CALC)
+    events = Repair(bench_for("calc.py"), loader, strategy_named("auto")).events()
+    (reflection,) = (event.text for event in events if isinstance(event, Reflected) and event.done)
+    assert reflection.startswith("`return a - b`")
 
 
 def test_two_bugs_in_two_files(repo, fix):

@@ -12,12 +12,13 @@ import pytest
 
 from reflexi.agent.checks.judge import Judge
 from reflexi.agent.choosing.ranking import choose, plausible, shortlist
-from reflexi.agent.clock import Clock
+from reflexi.agent.clock import Clock, Stopped
 from reflexi.agent.code.focus import Focus
 from reflexi.agent.code.source import Edit, Source
 from reflexi.agent.model import cause
 from reflexi.agent.search import neighbours, slips
 from reflexi.agent.search.agenda import Agenda
+from reflexi.agent.search.forks import WIDTH
 from reflexi.agent.search.lead import Candidate
 from reflexi.agent.search.rewrites import redrafts, rewrite
 from reflexi.agent.search.rules import with_imports
@@ -146,6 +147,7 @@ def test_only_a_whole_rewrite_counts(reply, expected):
     [
         ("return a < b", "return a <= b", ""),
         ("return g(a, b)", "return g(b, a)", ""),
+        ("return [g(h(a)), b]", "return [b, g(h(a))]", ""),
         ("return b[len(b)]", "return b[len(b) - 1]", ""),
         ("return f'{a}'", "return f'{abs(a)}'", ""),
         ("return a in ('x', 'y', 'z')", "return a in ('y', 'z')", ""),
@@ -163,6 +165,26 @@ def test_a_common_slip_is_undone_without_the_model(slip, meant, message):
     source = Source.decode("m.py", f"def f(a, b):\n    {slip}\n".encode())
     focus = Focus.around(source, source.units[0], 1, lambda text: 1)
     assert f"def f(a, b):\n    {meant}" in ["\n".join(g.lines) for g in slips.undone(focus, lambda row: 1, message)]
+
+
+def test_a_reading_that_was_cut_short_goes_on_where_it_stopped(lead, engine, monkeypatch):
+    code, opening = lead.trajectory.code, lead.trajectory.opening
+    whole = [step.logprob for step in engine.read(opening + code, len(code))]
+    with monkeypatch.context() as patch, pytest.raises(Stopped):
+        patch.setattr(engine, "_chunk", 4)
+        patch.setattr(engine, "checkpoint", lambda: Clock(0 if lead.first_reading else 60).check())
+        lead.read(engine)
+    assert 0 < len(lead.first_reading) < len(code)
+    lead.read()
+    assert [step.logprob for step in lead.first_reading] == pytest.approx(whole, abs=0.25)
+
+
+def test_a_glance_forks_the_first_answer_without_reading_the_code_again(lead, engine):
+    lead.read()
+    before = engine.usage.tokens
+    found = [candidate.lines[-1] for candidate in lead.glance(2) if candidate]
+    assert "    return a + b" in found
+    assert engine.usage.tokens - before <= 2 * WIDTH
 
 
 def test_a_function_may_not_be_shadowed(lead):

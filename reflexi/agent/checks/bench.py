@@ -71,10 +71,10 @@ class Bench:
         for runner in self._warm, self._cold, self._fresh:
             runner.sandbox.close()
 
-    def prepare_fresh(self) -> None:
-        """Start the sandbox that `fresh` will hand out, so that it imports the test runner in the background."""
-        if isinstance(self._fresh, Suite):
-            self._fresh.sandbox.send(op="prepare", runner=self._fresh.runner)
+    def prepare(self, *, fresh: bool = False) -> None:
+        """Start the first sandbox, or the one that `fresh` will hand out. It imports the test runner unattended."""
+        if isinstance(runner := self._fresh if fresh else self._warm, Suite) and not runner.sandbox.running:
+            runner.sandbox.send(op="prepare", runner=runner.runner)
 
     def fresh(self) -> Runner:
         """One that has run none of the project's code. The caller closes it."""

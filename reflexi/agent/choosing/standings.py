@@ -23,7 +23,7 @@ class Standings:
     rng: Random
     rejected: Collection[bytes]
     best: Proposal | None = None
-    _winner: tuple[Lead, Finalist] | None = None
+    winner: tuple[Lead, Finalist] | None = None
     _finalists: dict[Lead, list[Finalist]] = field(default_factory=dict)
     _partial: list[tuple[Lead, Candidate, Verdict]] = field(default_factory=list)
 
@@ -33,16 +33,16 @@ class Standings:
 
     @property
     def second_looks(self) -> int:
-        return self._winner[1].second_looks(read=bool(self._winner[0].rounds)) if self._winner else 0
+        return self.winner[1].second_looks(read=self.winner[0].glanced) if self.winner else 0
 
     @property
     def leading(self) -> Candidate | None:
-        return self._winner[1].candidate if self._winner else None
+        return self.winner[1].candidate if self.winner else None
 
     @property
     def likely(self) -> bool:
         """Whether a patch passes, and the model does not find it far less likely than the bug."""
-        return bool(self._winner and self._winner[1].naturalness > UNLIKELY)
+        return bool(self.winner and self.winner[1].naturalness > UNLIKELY)
 
     def enter(self, lead: Lead, candidate: Candidate, verdict: Verdict, failed_at_first: int) -> None:
         remaining = len(lead.survey.failing) - verdict.mended
@@ -55,15 +55,14 @@ class Standings:
         earlier = [finalist.candidate for finalist in self._finalists.get(lead, [])]
         return shortlist(self.judge, lead, earlier + passing, self.rng)
 
-    def rank(self, lead: Lead, shortlisted: list[Finalist]) -> Candidate:
-        """Rank what passes at this place, then against what passed at others. Returns this place's best."""
+    def rank(self, lead: Lead, shortlisted: list[Finalist]) -> None:
+        """Rank what passes at this place, then against what passed at others."""
         self._finalists[lead] = choose(lead, shortlisted, self.loader, self.judge.clock)
         pairs = [(lead, finalist) for lead, finalists in self._finalists.items() for finalist in finalists]
         pairs = [pair for pair in pairs if pair[1].candidate.change.sources[0].data not in self.rejected]
         pairs.sort(key=lambda pair: EARLIER_EDIT_COST * bool(pair[0].survey.changed) - pair[1].score)
         if proposals := [Proposal.of(lead.survey, f.candidate, 0, f.calls, f.naturalness) for lead, f in pairs]:
-            self.best, self._winner = replace(proposals[0], alternatives=proposals[1:]), pairs[0]
-        return self._finalists[lead][0].candidate
+            self.best, self.winner = replace(proposals[0], alternatives=proposals[1:]), pairs[0]
 
     def settle(self) -> None:
         """Many edits mend a check or two by luck, so a partial patch is kept only if it reads well."""
@@ -80,5 +79,5 @@ class Standings:
 
     def withdraw(self) -> list[Proposal]:
         """The best and its alternatives, which no longer stand until one is confirmed."""
-        best, self.best, self._finalists, self._winner = self.best, None, {}, None
+        best, self.best, self._finalists, self.winner = self.best, None, {}, None
         return [best, *best.alternatives] if best else []

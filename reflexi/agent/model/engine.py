@@ -4,17 +4,20 @@ The cache holds one trunk, and short branches that each share the trunk up to th
 """
 
 import ctypes
+import math
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from threading import Event
 from typing import Any, NamedTuple
 
 import llama_cpp as ll
 import numpy as np
 from numpy.typing import NDArray
 
+from reflexi.agent.clock import Clock
 from reflexi.agent.code.lines import shared_prefix
 from reflexi.agent.errors import UserError
 from reflexi.agent.model.llama import Tokenizer, cores, reason
@@ -23,6 +26,7 @@ CELLS = 2560
 PARKED_CELLS = 320  # Finished branches are kept for their runners-up, but every kept cell slows attention.
 SEQUENCES = 64
 TOP = 12
+SPARE_CHUNK = 16  # Whoever wants the engine next must wait for a batch to end.
 
 Logits = NDArray[np.float32]
 Choices = list[tuple[int, float]]
@@ -73,7 +77,7 @@ class Engine(Tokenizer):
         params.n_ctx, params.kv_unified = CELLS, True
         params.n_seq_max = SEQUENCES if self.forkable else 1
         params.n_batch = params.n_ubatch = 256
-        params.n_threads = params.n_threads_batch = cores()
+        params.n_threads = params.n_threads_batch = self._cores = cores()
         if watch:
             self._watch = params.cb_eval = ll.ggml_backend_sched_eval_callback(watch)
         self._context: Any = ll.llama_init_from_model(model, params)
@@ -95,6 +99,17 @@ class Engine(Tokenizer):
             ll.llama_free(self._context)
             super().close()
             self._context = None
+
+    def on_spare_cores(self, work: Callable[["Engine"], object], wanted: Event) -> None:
+        """Leave half the cores to tests, and raise Stopped once the engine is `wanted`."""
+        if spare := self._cores // 2:
+            chunk, self._chunk, self.checkpoint = self._chunk, SPARE_CHUNK, Clock(math.inf, cancelled=wanted).check
+            ll.llama_set_n_threads(self._context, spare, spare)
+            try:
+                work(self)
+            finally:
+                self._chunk = chunk
+                ll.llama_set_n_threads(self._context, self._cores, self._cores)
 
     def adapter(self, path: Path) -> object | None:
         """The LoRA GGUF at `path`, or None if it is not one that fits this model."""
@@ -137,14 +152,15 @@ class Engine(Tokenizer):
             self._cached += tokens[span.start : span.stop]
             yield from rows
 
-    def read(self, tokens: Sequence[int], forced: int = 0) -> list[Forced]:
-        """Make `tokens` the trunk, and return what the model thought of each of the last `forced` ones."""
-        found: list[Forced] = []
-        for row in self.logits(tokens, forced + 1 if forced else 0):
-            if len(found) < forced:
+    def reading(self, tokens: Sequence[int], forced: int) -> Iterator[Forced]:
+        """Make `tokens` the trunk, and yield what the model thought of each of the last `forced` ones."""
+        for at, row in enumerate(self.logits(tokens, forced + 1 if forced else 0), len(tokens) - forced):
+            if at < len(tokens):
                 choices, total = _choices(row)
-                found.append(Forced(choices, float(row[tokens[len(found) - forced]]) - total))
-        return found
+                yield Forced(choices, float(row[tokens[at]]) - total)
+
+    def read(self, tokens: Sequence[int], forced: int = 0) -> list[Forced]:
+        return list(self.reading(tokens, forced))
 
     def weigh(self, tokens: Sequence[int], last: int) -> float:
         """The log-probability of the `last` tokens. Where it can, it reads them aside and leaves the trunk whole."""

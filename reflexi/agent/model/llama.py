@@ -1,7 +1,9 @@
 """What every use of llama.cpp starts from: its log, its threads, and a model's vocabulary."""
 
 import ctypes
+import mmap
 import os
+import sys
 from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
@@ -45,11 +47,28 @@ def cores() -> int:
     return max(1, count)
 
 
+def _ask_for_huge_pages() -> None:
+    """Linux gives them only to memory that asks. The weights then load, and are freed, in half the time."""
+    for line in Path("/proc/self/maps").read_bytes().splitlines():
+        span, rights, _, _, _, *name = line.split()
+        low, high = (int(address, 16) for address in span.split(b"-"))
+        if high - low > 2**28 and rights == b"rw-p" and not name:
+            ctypes.CDLL(None).madvise(ctypes.c_void_p(low), ctypes.c_size_t(high - low), mmap.MADV_HUGEPAGE)
+
+
+@ll.llama_progress_callback  # type: ignore[untyped-decorator]
+def _loading(progress: float, _: object) -> bool:
+    """The first call comes once the weights' memory is reserved, and before it is touched."""
+    if not progress and sys.platform == "linux":
+        _ask_for_huge_pages()
+    return True
+
+
 class Tokenizer:
     def __init__(self, path: Path, *, weights: bool = False) -> None:
         start()
         params = ll.llama_model_default_params()
-        params.vocab_only = not weights
+        params.vocab_only, params.progress_callback = not weights, _loading
         self._model: Any = ll.llama_model_load_from_file(os.fsencode(path), params)
         if not self._model:
             raise UserError(f"{path} is not a usable GGUF model ({reason()}): download or build it again.")

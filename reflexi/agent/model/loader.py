@@ -1,13 +1,14 @@
-"""Loads a model in the background, so that the first tests run meanwhile."""
+"""Loads a model in the background, and lets it read there, while tests run."""
 
-from collections.abc import Iterator
-from concurrent.futures import Future, wait
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from pathlib import Path
-from threading import Thread
+from threading import Event
 from typing import TYPE_CHECKING
 
 from reflexi.agent.clock import Clock
+from reflexi.agent.model.trajectory import preamble
 
 if TYPE_CHECKING:
     from reflexi.agent.model.engine import Engine
@@ -22,12 +23,20 @@ class Loader:
         self._adapters: dict[Path, object | None] = {}
         self._engine: Future[Engine] | None = None
         self._tokenizer: Tokenizer | None = None
+        self._background, self._wanted = ThreadPoolExecutor(1, "model"), Event()
+        self._jobs: list[Future[None]] = []
 
     def start(self) -> "Future[Engine]":
         if not self._engine:
-            self._engine = Future()
-            Thread(target=self._load, args=[self._engine], daemon=True).start()
+            self._engine = self._background.submit(self._load)
+            self.meanwhile(lambda engine: engine.read(preamble(engine)))
         return self._engine
+
+    def meanwhile(self, work: Callable[["Engine"], object]) -> None:
+        """Do `work` on the cores that tests leave idle. It is cut short once the engine is asked for."""
+        self._wanted.clear()
+        loaded = self.start()
+        self._jobs.append(self._background.submit(lambda: loaded.result().on_spare_cores(work, self._wanted)))
 
     @property
     def state(self) -> str:
@@ -35,19 +44,19 @@ class Loader:
             return "is loading"
         return "failed to load" if self._engine.exception() else ""
 
-    def _load(self, future: "Future[Engine]") -> None:
-        try:
-            from reflexi.agent.model.engine import Engine
+    def _load(self) -> "Engine":
+        from reflexi.agent.model.engine import Engine
 
-            future.set_result(Engine(self.path))
-        except Exception as error:
-            future.set_exception(error)
+        return Engine(self.path)
 
     def engine(self, clock: Clock) -> "Engine":
         """The loaded model, which stops working when `clock` says so."""
-        while not wait([self.start()], 0.05).done:
+        loaded = self.start()
+        self._wanted.set()
+        while wait(self._jobs, 0.05).not_done:  # Whatever went wrong in one will do so again for the caller.
             clock.check()
-        engine = self.start().result()
+        self._jobs.clear()
+        engine = loaded.result()
         engine.checkpoint = clock.check
         return engine
 
@@ -86,5 +95,6 @@ class Loader:
         if self._tokenizer:
             self._tokenizer.close()
             self._tokenizer = None
-        if self._engine:
-            self._engine.add_done_callback(lambda done: None if done.exception() else done.result().close())
+        if loaded := self._engine:
+            self._wanted.set()
+            self._background.submit(lambda: loaded.result().close())

@@ -46,6 +46,11 @@ def answering_once(vocabulary: Vocabulary, task: str, language: str = "python") 
     return vocabulary.chat(SINGLE_SYSTEM, task) + vocabulary.tokenize(answering(language))
 
 
+def preamble(vocabulary: Vocabulary) -> list[int]:
+    """A prompt that starts as most repairs do, and so can be read before the bug is found."""
+    return vocabulary.chat(SYSTEM, "Write")
+
+
 def clip(vocabulary: Vocabulary, text: str, limit: int) -> str:
     """`text` within `limit` real tokens, with a mark where it was cut."""
     tokens = vocabulary.tokenize(text[: limit * 16])

@@ -35,7 +35,7 @@ class Entry:
 
 class Agenda:
     def __init__(self, loader: Loader, clock: Clock, strategy: Strategy, wish: str | None) -> None:
-        self._count, self._engine = loader.count, partial(loader.engine, clock)
+        self._loader, self._engine = loader, partial(loader.engine, clock)
         self._strategy, self._wish = strategy, wish
         self._entries: list[Entry] = []
         self._skimmed_again = False
@@ -53,7 +53,7 @@ class Agenda:
                 centre = max(
                     best[:80], key=lambda line: sum(suspect.lines[n] ** 2 for n in lines if abs(n - line) <= 12)
                 )
-                focus = Focus.around(suspect.source, suspect.unit, centre, self._count)
+                focus = Focus.around(suspect.source, suspect.unit, centre, self._loader.count)
                 if focus:
                     strength = (suspect.lines[centre] / max(suspect.lines.values())) ** 3
                     self._entries.append(Entry(share * strength * 0.8**window, survey, suspect, focus))
@@ -76,4 +76,6 @@ class Agenda:
         self.current = entry.priority
         if not entry.lead:
             entry.lead = Lead(self._engine, entry.survey, entry.suspect, entry.focus, self._strategy, self._wish)
+        if not entry.skimmed and entry.priority == max(other.priority for other in self._entries):
+            self._loader.meanwhile(entry.lead.read)  # The model's next turn will be here.
         return entry.lead

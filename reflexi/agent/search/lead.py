@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import heapq
+import math
 import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count
 from random import Random
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from reflexi.agent import evidence
 from reflexi.agent.checks.bench import Change
@@ -92,11 +93,9 @@ class Lead:
         self.first_reading: list[Forced] = []
         self.rounds = 0
         self.stub = is_stub(focus.source, focus.unit, needed=True)
-        self.skimmed = self.stub or not strategy.skims
+        self.skimmed = self.glanced = self.stub or not strategy.skims
         self.forking = False
         """Whether the cache still holds the trunk that the forks grow from."""
-        self.reflected = False
-        """Whether a reflection awaits its correction."""
         self._until = 0.0
         self._reflection: list[int] = []
         self._cause = ""
@@ -105,13 +104,16 @@ class Lead:
         heapq.heapify(self._pending)
         self._spent = {"decoding": 0.0, "testing": 0.0}
 
-    @cached_property
+    @property
     def engine(self) -> Engine:
         return self._load()
 
+    def _begin(self, engine: Engine) -> Trajectory:
+        return Trajectory.begin(engine, self.focus.source.language.name, self._brief, self.focus.text)
+
     @cached_property
     def trajectory(self) -> Trajectory:
-        return Trajectory.begin(self.engine, self.focus.source.language.name, self._brief, self.focus.text)
+        return self._begin(self.engine)
 
     @cached_property
     def forks(self) -> ForkSearch:
@@ -131,6 +133,11 @@ class Lead:
             yield from borrowing.from_history(focus, earlier)
 
     @property
+    def stage(self) -> Literal["skim", "glance", "correct"]:
+        """What the next turn here does. The two quick stages come once, before any reflection."""
+        return "skim" if not self.skimmed else "glance" if not self.glanced else "correct"
+
+    @property
     def unskimmed(self) -> bool:
         """Whether any candidate is left that a skim would try."""
         return self._strategy.skims and bool(self._pending) and self._pending[0].cost < SKIMMED_COST
@@ -146,10 +153,23 @@ class Lead:
         found = rules.missing_imports(self.survey, self.focus.source)
         return (Candidate(self.focus, edits, "import") for edits in found if self.vetter.is_new(edits))
 
-    def read(self) -> None:
-        if not self.first_reading:
-            code = self.trajectory.code
-            self.first_reading = self.engine.read(self.trajectory.opening + code, len(code))
+    def read(self, spare: Engine | None = None) -> None:
+        """Go on with the first reading, which a `spare` engine may have begun in the background."""
+        engine, trajectory = (spare, self._begin(spare)) if spare else (self.engine, self.trajectory)
+        if unread := len(trajectory.code) - len(self.first_reading):
+            for step in engine.reading(trajectory.opening + trajectory.code, unread):
+                self.first_reading.append(step)
+
+    def glance(self, batches: int) -> Iterator[Candidate | None]:
+        """The likeliest forks off the first answer, which need neither a reflection nor a second reading."""
+        self.glanced = True
+        self.read()
+        if self.engine.forkable:
+            opening, code = self.trajectory.opening, self.trajectory.code
+            self.engine.plant(opening + code)
+            forks = ForkSearch(self.engine, self.focus, code, self._suspicion)
+            forks.plant(len(opening), self.first_reading, self.first_reading)
+            yield from self._forked(forks, batches)
 
     @property
     def failure(self) -> str:
@@ -163,10 +183,9 @@ class Lead:
         The first is about the line that a `passing` edit changes, or else the line most in doubt. Later ones are free.
         """
         self.read()
-        self.reflected = True
         self._reflection = self.trajectory.reflecting(self.failure, CAUSE * self._strategy.reflects)
         begun = expected = ""
-        if passing and passing.in_view:
+        if passing and passing.in_view and passing.focus is self.focus:
             begun, expected = cause.parts(self.focus, passing.edits[0])
         elif not self.rounds:
             begun, _ = cause.parts(self.focus, self.forks.most_doubted(self.first_reading))
@@ -194,17 +213,19 @@ class Lead:
     def vetted(self, guess: Guess) -> Candidate | None:
         return Candidate.vetted(self.focus, self.vetter, guess)
 
-    def _forked(self) -> Iterator[Candidate | None]:
+    def _forked(self, forks: ForkSearch, batches: float = math.inf) -> Iterator[Candidate | None]:
         """Decodes and tests by turns. Slow tests get only the best guesses, and never all the time."""
         spent = self._spent
-        while self._pending or self.forks.cheapest < float("inf"):
-            start, best = time.monotonic(), self._pending[0].cost if self._pending else float("inf")
-            allowed = spent["testing"] < (3 if best <= self.forks.cheapest else 0.6) * spent["decoding"]
-            if self.forks.cheapest == float("inf") or (allowed and best <= self.forks.cheapest + TESTED_AHEAD):
+        while self._pending or forks.cheapest < math.inf:
+            start, best = time.monotonic(), self._pending[0].cost if self._pending else math.inf
+            allowed = spent["testing"] < (3 if best <= forks.cheapest else 0.6) * spent["decoding"]
+            if forks.cheapest == math.inf or (allowed and best <= forks.cheapest + TESTED_AHEAD):
                 yield self.vetted(heapq.heappop(self._pending))
                 spent["testing"] += time.monotonic() - start
+            elif (batches := batches - 1) < 0:
+                return
             else:
-                for guess in self.forks.advance():
+                for guess in forks.advance():
                     heapq.heappush(self._pending, guess)
                 spent["decoding"] += time.monotonic() - start
                 yield None
@@ -246,7 +267,7 @@ class Lead:
         There are none if the reflection names the very patch that is `doubted`, unless a reflection made it.
         """
         code, forks = self.trajectory.code, self._strategy.forks and self.engine.forkable
-        self.rounds, self.reflected = self.rounds + 1, False
+        self.rounds += 1
         seconds *= max(0.4, min(1, len(code) / SHORT_CODE))
         yield from self._imports() if self.rounds == 1 else ()
         for lines in cause.implied(self.focus, self._cause):
@@ -267,7 +288,7 @@ class Lead:
                 self.forks.bind(name)
             for _, attribute in self.survey.unset if self.focus.unit.names[-1:] == ("__init__",) else ():
                 self.forks.set_attribute(attribute)
-            for candidate in self._forked():
+            for candidate in self._forked(self.forks):
                 yield candidate
                 if time.monotonic() > self._until - seconds * (0.1 if self.rounds == 1 else 0.3):
                     break

@@ -36,7 +36,7 @@ FAMILIES = [
 ]
 OPERATIONS = {"binary_operator", "boolean_operator", "binary_expression"}
 WHOLE_VALUES = {"return_statement", "assignment"}
-OPERAND = r"[\w.]+(?:\([^()]*\)|\[[^\[\]]*\])?"
+OPERAND = r"[\w.]+(?:\((?:[^()]|\([^()]*\))*\)|\[[^\[\]]*\])?"
 MISSING = re.compile(r"(?:NameError: name|has no attribute|unexpected keyword argument) '(\w+)'(.*)")
 # Each match of a pattern gives one edit for each replacement.
 PATTERNS: list[tuple[float, str, list[str | Callable[[re.Match[str]], str]]]] = [
