@@ -96,7 +96,7 @@ class Repair:
         suspects = agenda.add(first, 1)
         self._outcome.suspects = [f"{s.source.path}:{s.top_lines[0] + 1} ({s.unit.title})" for s in suspects[:5]]
         looks, kept = 0, dict[Lead, Helpful]()
-        while lead := agenda.next():
+        while lead := standings.unrivalled or agenda.next():
             helpful, stage = kept.pop(lead, []), lead.stage
             self._hold_back()
             with suppress(Stopped):

@@ -20,7 +20,7 @@ class Progress:
         self._clock = clock
         self._stage, self._reflection = "", ""
         self._spinner = Spinner("dots")
-        self._suspected: Suspected | None = None
+        self._suspected: list[Suspected] = []
         self._verdicts: set[str] = set()
 
     def _render(self) -> RenderableType:
@@ -39,11 +39,11 @@ class Progress:
                 say(text, "yellow")
             case Suspected(path, title, shown, suspects, whole):
                 self._stage = f"Reflecting on {title}"
-                if event != self._suspected:
+                if event not in self._suspected:
+                    self._suspected.append(event)
                     say(f"Suspect: {title} in {path}" + f", {len(shown)} of its lines" * (not whole), "bold")
                     for number in sorted(suspects[:3]):
                         say(f"  {number:>4} │ {shown.get(number, '').strip()[:200]}", "yellow")
-                self._suspected = event
             case Reflected(text, done):
                 self._reflection = "" if done else GUESS + text
                 if done and text:

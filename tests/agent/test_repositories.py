@@ -359,6 +359,20 @@ def test_a_failure_that_only_the_confirming_run_reaches_still_counts(repo, bench
     assert confirm(Judge(bench), survey, Proposal({"calc.py": mended}, "edit", 0)).remaining == 1
 
 
+def test_tests_long_after_a_failure_are_counted_but_traced_only_if_they_matter(repo, bench_for):
+    bodies = ["time.sleep(0.65)", "assert add(3, 0) == 3", "assert add(1, 1) == 2"]
+    late = "".join(f"\n\ndef test_{n}():\n    {body}\n" for n, body in enumerate(bodies))
+    repo.commit({**CALC, "test_late.py": "import time\nfrom calc import add\n" + late})
+    bench = bench_for("calc.py", limit=18)
+    survey, judge = bench.survey({}), Judge(bench)
+    assert survey.counts == (2, 2)
+    assert [bool(survey.results[f"test_late.py::test_{n}"].lines) for n in (1, 2)] == [False, True]
+    lucky = change(survey, "calc.py", "a - b", "a + b if b else 0")
+    assert judge.trial(survey, lucky).kind == "passes"
+    assert judge.confirm(survey, lucky) is None
+    assert judge.trial(survey, lucky).kind == "breaks"
+
+
 def test_a_suite_too_slow_to_import_is_no_bug_unless_the_code_is_what_hangs(repo, bench_for, monkeypatch):
     monkeypatch.setattr("reflexi.agent.checks.survey.hang_limit", lambda _: 0.75)
     repo.commit({**CALC, "test_calc.py": "import calc, time\n\ntime.sleep(99) or calc.add\n"})

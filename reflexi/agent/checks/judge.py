@@ -219,4 +219,5 @@ class Judge:
             if not before.passed:
                 first.admit(before, self.bench.sandbox)
                 return False
+            first.results[test.id] = before  # With its lines, it will be run on the next candidate.
         return True

@@ -1,5 +1,6 @@
 """The first look at a version of the code: what fails, whether it fails every time, and whose fault it is."""
 
+import math
 import re
 import time
 from collections.abc import Mapping
@@ -132,8 +133,15 @@ def _collect(survey: Survey, runner: Runner, clock: Clock, related: list[str]) -
     survey.collected = collected
 
 
+def _untraced(runner: Runner, plan: list[Planned]) -> list[Result]:
+    """Tracing slows tests severalfold. This stops at a failure, and runs that again for its evidence."""
+    *results, last = runner.run([step._replace(floor=math.inf) for step in plan], budget=1) or []
+    again = plan[len(results)]._replace(limit=1) if last.kind == "timeout" else plan[len(results)]
+    return results + ((last.failure and runner.run([again], detail=True)) or [last])
+
+
 def _run_tests(survey: Survey, runner: Runner, clock: Clock, related: list[str], earlier: Survey | None) -> None:
-    """Likely tests first. Once something fails, the rest get little time, which the search needs more."""
+    """Likely tests first. Once something fails, the rest get little time and no tracing: the search needs it more."""
     tests, scope, limit = survey.collected.tests, survey.scope, hang_limit(clock)
     if survey.collected.commands:
         limit *= 2
@@ -153,13 +161,17 @@ def _run_tests(survey: Survey, runner: Runner, clock: Clock, related: list[str],
         rest = []
     plan, start = [Planned(name, limit) for name in first + rest], time.monotonic()
     hung: set[tuple[str, Unit | None]] = set()
+    found = False
 
     def places(result: Result) -> set[tuple[str, Unit | None]]:
         sources = ((survey.source(f.path), f) for f in result.frames if scope.editable(f.path))
         return {(frame.path, source.unit_at(frame.line)) for source, frame in sources if source}
 
     while plan:
-        results = runner.run(plan, detail=True, budget=limit / 5) or []
+        if found and not hung:
+            results = _untraced(runner, plan)
+        else:
+            results = runner.run(plan, detail=True, budget=min(2, limit / 5)) or []
         del plan[: len(results)]
         # Once a test has hung, the rest get a moment each. One that needs longer elsewhere stays unjudged.
         judged = (r for r in results if not hung or r.kind != "timeout" or hung & places(r))

@@ -44,6 +44,11 @@ class Standings:
         """Whether a patch passes, and the model does not find it far less likely than the bug."""
         return bool(self.winner and self.winner[1].naturalness > UNLIKELY)
 
+    @property
+    def unrivalled(self) -> Lead | None:
+        """The place of a patch that is only a little doubtful, if no fork there has been tried against it."""
+        return self.winner[0] if self.winner and self.likely and self.winner[0].stage == "glance" else None
+
     def enter(self, lead: Lead, candidate: Candidate, verdict: Verdict, failed_at_first: int) -> None:
         remaining = len(lead.survey.failing) - verdict.mended
         if remaining < (self.best.remaining if self.best else failed_at_first):
