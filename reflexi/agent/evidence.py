@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from reflexi.agent.checks.results import Call, Frame, Result
-from reflexi.agent.checks.survey import OLD, UNRELATED, Survey
+from reflexi.agent.checks.survey import OLD, UNNAMED, UNRELATED, Survey
 from reflexi.agent.code.examples import prose
 from reflexi.agent.code.focus import Focus
 from reflexi.agent.code.lines import WORD, indent, words
@@ -99,7 +99,7 @@ def failures_at(survey: Survey, focus: Focus) -> list[str]:
 def checked(survey: Survey) -> Checked:
     failing = {result.id: failure_text(survey, result, for_model=False) for result in survey.failing}
     others = {name: failure_text(survey, survey.results[name], for_model=False) for name in survey.others}
-    excused = {name: reason for name, reason in survey.others.items() if reason not in (UNRELATED, OLD)}
+    excused = {name: reason for name, reason in survey.others.items() if reason not in (UNRELATED, UNNAMED, OLD)}
     return Checked(survey.counts, failing, others, excused)
 
 

@@ -28,6 +28,13 @@ def test_a_patch_that_passes_at_once_still_gets_one_reflection(repo, bench_for, 
     assert reflection.startswith("`return a - b`")
 
 
+def test_a_failure_that_was_not_named_is_listed_only_if_it_remains(repo, fix):
+    more = "\n\ndef test_cured():\n    assert add(1, 1) == 2\n\n\ndef test_left():\n    assert add(1, 1) == 9\n"
+    repo.commit({**CALC, "test_calc.py": TEST + more})
+    outcome = fix("test_calc.py::test_add")
+    assert (outcome.status, outcome.others) == ("fixed", {"test_calc.py::test_left": "is not among the tests named"})
+
+
 def test_two_bugs_in_two_files(repo, fix):
     repo.commit({**CALC, "product.py": PRODUCT.lstrip(), "test_product.py": PRODUCT_TEST.format("product")})
     outcome = fix()

@@ -96,15 +96,15 @@ class Bench:
         self._extra = extra
         self._warm, self._cold, self._fresh = self.new_runner(), self.new_runner(), self.new_runner()
 
-    def survey(self, changed: dict[str, Source], earlier: Survey | None = None) -> Survey:
+    def survey(self, changed: dict[str, Source], earlier: Survey | None = None, *, brief: bool = False) -> Survey:
         self._loaded = None
-        survey = take_survey(self.scope, self._warm, self.clock, changed, earlier)
+        survey = take_survey(self.scope, self._warm, self.clock, changed, earlier, brief)
         settled = earlier or self._command or self._extra or survey.failing or survey.only
         related = [] if settled else related_tests(self.scope)
         files = {name.split("::")[0] for name in [*survey.collected.tests, *survey.results]}
         if related and not any(file.endswith(tuple(related)) or not file.endswith(".py") for file in files):
             self._restart(related)  # The project's `testpaths` leaves these out.
-            return self.survey(changed)
+            return self.survey(changed, brief=brief)
         self._loaded = survey
         return survey
 

@@ -21,7 +21,7 @@ from reflexi.agent.repository.scope import Scope
 
 REPEATS = 4
 MOMENT = 0.2
-UNRELATED, OLD = "does not involve this code", "failed before this commit"
+UNRELATED, UNNAMED, OLD = "does not involve this code", "is not among the tests named", "failed before this commit"
 
 
 @dataclass(eq=False)
@@ -37,6 +37,8 @@ class Survey:
     """Repeatable failures that involve the code in scope."""
     others: dict[str, str] = field(default_factory=dict)
     """Every other failure, with the reason that it is set apart."""
+    brief: bool = False
+    """Whether only its failures are wanted, and not what the passing tests reach."""
     seconds: float = 0.0
     importing: float = 0.0
     """The part of `seconds` before the first test."""
@@ -168,7 +170,7 @@ def _run_tests(survey: Survey, runner: Runner, clock: Clock, related: list[str],
         return {(frame.path, source.unit_at(frame.line)) for source, frame in sources if source}
 
     while plan:
-        if found and not hung:
+        if (found or (survey.brief and len(plan) < len(tests))) and not hung:
             results = _untraced(runner, plan)
         else:
             results = runner.run(plan, detail=True, budget=min(2, limit / 5)) or []
@@ -208,7 +210,7 @@ def _sort_failures(survey: Survey, runner: Runner, first: bool) -> None:
         if result.id in scope.known:
             survey.others[result.id] = OLD
         elif fault or not ours:
-            survey.others[result.id] = fault or UNRELATED
+            survey.others[result.id] = fault or (UNRELATED if chosen else UNNAMED)
             faults += [f"{result.id or 'The suite'} failed because {fault}."] if fault and chosen else []
         else:
             survey.failing.append(result)
@@ -239,11 +241,11 @@ def _check_reach(survey: Survey, runner: Runner) -> None:
 
 
 def take_survey(
-    scope: Scope, runner: Runner, clock: Clock, changed: Mapping[str, Source], earlier: Survey | None = None
+    scope: Scope, runner: Runner, clock: Clock, changed: Mapping[str, Source], earlier: Survey | None, brief: bool
 ) -> Survey:
     """With an `earlier` survey, only the tests that the change could affect run again."""
-    survey, start = Survey(scope, changed, only=earlier.only if earlier else list(scope.only)), time.monotonic()
-    related = related_tests(scope)
+    survey = Survey(scope, changed, only=earlier.only if earlier else list(scope.only), brief=brief)
+    start, related = time.monotonic(), related_tests(scope)
     for source in filter(None, map(survey.source, dict.fromkeys([*scope.inspected, *changed]))):
         survey.results |= {result.id: result for result in static.faults(runner.sandbox, source)}
     _collect(survey, runner, clock, related)

@@ -133,6 +133,8 @@ def _describe(outcome: Outcome, first: Survey, best: Proposal) -> None:
     if (after := best.results) is not None:
         outcome.after = Counts.of(after.values())
         outcome.remaining = [name for name, result in after.items() if result.failure and name not in first.others]
+        cured = {name for name, result in after.items() if result.passed and first.others.get(name) != "flaky"}
+        outcome.others = {name: reason for name, reason in first.others.items() if name not in cured}
         mended = [result for result in first.failing if _mended(result, after, first)]
         if mended:
             outcome.effect = evidence.describe_effect(first, mended[0], best.calls)

@@ -47,7 +47,7 @@ class Session:
 
     def survey(self) -> Iterator[Event]:
         yield Working("Running the tests")
-        yield evidence.checked(self.workspace.bench().survey({}))
+        yield evidence.checked(self.workspace.bench().survey({}, brief=True))
 
     def _bench(self, request: Request, patch: Patch) -> Bench:
         bench = self.workspace.bench([str(self._root / path) for path in request.paths], request.tests)
