@@ -5,6 +5,7 @@ tests, so only the wait for that is counted.
 """
 
 import json
+import os
 import sys
 import threading
 import time
@@ -87,7 +88,9 @@ def main() -> None:
 
     start_counting()
     app(prog_name="reflexi", standalone_mode=False)
-    print(taken(), file=sys.stderr)
+    sys.stdout.flush()
+    print(taken(), file=sys.stderr, flush=True)
+    os._exit(0)  # As the command itself does.
 
 
 if __name__ == "__main__":

@@ -176,6 +176,12 @@ def test_the_users_own_command(repo, bench_for, command):
     assert_judged_rightly(bench_for("calc.py", test=command))
 
 
+def test_a_mistyped_test_is_answered_with_the_nearest(repo, bench_for):
+    repo.commit(CALC)
+    with pytest.raises(UserError, match=r"Did you mean test_calc\.py::test_add\?"):
+        bench_for("test_calc.py::test_ad").survey({})
+
+
 def test_tests_that_testpaths_leaves_out(repo, bench_for):
     other = {"suite/test_other.py": "def test_other():\n    pass\n", "pytest.ini": "[pytest]\ntestpaths = suite\n"}
     repo.commit(CALC | other)

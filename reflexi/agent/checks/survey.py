@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 
 from reflexi.agent.checks import setup_faults, static
 from reflexi.agent.checks.discovery import Runner, related_tests, test_files
@@ -230,7 +231,8 @@ def _check_reach(survey: Survey, runner: Runner) -> None:
                     raise UserError(f"The tests import {copy}, not {path}: install the project with pip install -e.")
     if collected.tests or survey.failing or not isinstance(runner, Suite):
         if scope.tests and not (survey.failing or any(map(scope.selects, collected.tests))):
-            raise UserError(f"No test matches {scope.tests[0]}.")
+            near = "".join(f" Did you mean {name}?" for name in get_close_matches(scope.tests[0], collected.tests, 1))
+            raise UserError(f"No test matches {scope.tests[0]}.{near}")
     elif collected.errors:
         error = collected.errors[0]
         raise UserError(f"The tests cannot be imported: {error.failure and (error.failure.message or error.kind)}")
