@@ -8,7 +8,7 @@ from reflexi.agent.errors import UserError
 @dataclass(frozen=True)
 class Strategy:
     skims: bool = False
-    """Whether single edits are tried at a place before the model reads it."""
+    """Whether single edits, then forks off the first answer, are tried at a place before any reflection."""
     forks: bool = False
     reflects: bool = True
     method: str | None = None
