@@ -379,6 +379,47 @@ def test_tests_long_after_a_failure_are_counted_but_traced_only_if_they_matter(r
     assert judge.trial(survey, lucky).kind == "breaks"
 
 
+ORDERED = """\
+import unittest
+from calc import add
+
+
+class T(unittest.TestCase):
+    def test_1_sets_up(self):
+        T.base = 2
+
+    def test_2_fails(self):
+        base = T.base
+        self.assertEqual(add(base, 3), 5)
+
+    def test_3_passes(self):
+        self.assertEqual(add(T.base, 0), 2)
+"""
+
+
+@pytest.mark.parametrize("command", [None, "python -m unittest"])
+def test_tests_that_depend_on_an_earlier_one(repo, bench_for, command):
+    repo.commit({"calc.py": BUGGY, "test_calc.py": ORDERED})
+    bench = bench_for("calc.py", test=command)
+    survey = assert_judged_rightly(bench)
+    assert [result.kind for result in survey.failing] == ["assertion"]
+    assert Judge(bench).trial(survey, change(survey, "calc.py", "a - b", "a + b if b else 0")).kind == "breaks"
+
+
+def test_breaking_a_test_that_depends_on_another_file_is_not_excused(repo, bench_for):
+    late = "import calc\n\n\ndef test_late():\n    assert calc.add(calc.base, 0) == 2\n"
+    repo.commit(
+        {
+            **CALC,
+            "test_calc.py": TEST + "\n\ndef test_sets_up():\n    import calc\n    calc.base = 2\n",
+            "test_late.py": late,
+        }
+    )
+    bench = bench_for("calc.py")
+    survey = assert_judged_rightly(bench)
+    assert Judge(bench).confirm(survey, change(survey, "calc.py", "a - b", "a + b if b else 0")) is None
+
+
 def test_a_suite_too_slow_to_import_is_no_bug_unless_the_code_is_what_hangs(repo, bench_for, monkeypatch):
     monkeypatch.setattr("reflexi.agent.checks.survey.hang_limit", lambda _: 0.75)
     repo.commit({**CALC, "test_calc.py": "import calc, time\n\ntime.sleep(99) or calc.add\n"})

@@ -81,5 +81,8 @@ class Command:
         failure = Failure("command", output.replace(f"{self.sandbox.view}/", ""), tuple(frames))
         return [Result(self._command, "failed", failure, reply["seconds"], progress, opaque=True)]
 
+    def dependent(self, alone: Sequence[Result], limit: float) -> dict[str, Result]:
+        return {}
+
     def probe(self, swap: Message | None, path: str, name: str, inputs: Sequence[Sequence[str]]) -> list[str]:
         return []

@@ -128,9 +128,17 @@ class Judge:
         while plan and not (ran := self.bench.run(survey, change, plan))[-1].passed:
             culprit = plan[len(ran) - 1 : len(ran)]
             retries = (self.bench.run(survey, change, culprit)[0].passed for _ in range(2))
-            if ran[-1].kind in ("timeout", "crash") or not any(retries):
-                return True
             plan = plan[len(ran) :]
+            if ran[-1].kind in ("timeout", "crash"):
+                return True
+            if not any(retries):
+                before = self.bench.warm(survey).run(culprit) or []
+                if all(result.passed for result in before):
+                    return True
+                # It passed only thanks to earlier tests. If they are not its neighbours, the confirming run decides.
+                ordered = self.bench.warm(survey).dependent(before, hang_limit(self.clock))
+                survey.results |= (passed := {name: result for name, result in ordered.items() if result.passed})
+                plan = self.plan(survey, passed.values()) + plan
         return False
 
     def trial(self, survey: Survey, change: Change) -> Verdict:
@@ -185,7 +193,7 @@ class Judge:
             for result in (result for result in ran if not result.passed and result.id not in first.others):
                 old = first.results.get(result.id)
                 in_doubt = old.passed if old else result.failure and not result.id.startswith(lost)
-                if in_doubt and self._to_blame(first, runner, Planned(result.id, limit)):
+                if in_doubt and self._to_blame(first, runner, Planned(result.id, limit), in_order=fits):
                     return None
         if self._depends_on_set_order(first, change, [result.id for result in ran if result.passed]):
             return None
@@ -209,7 +217,7 @@ class Judge:
                         return True
         return False
 
-    def _to_blame(self, first: Survey, runner: Runner, test: Planned) -> bool:
+    def _to_blame(self, first: Survey, runner: Runner, test: Planned, *, in_order: bool) -> bool:
         """Whether, run alone, a test fails with the change and passes without it. The survey learns if not."""
         if any(result.passed for _ in range(3) for result in runner.run([test]) or []):
             first.others[test.id] = "flaky"
@@ -217,6 +225,8 @@ class Judge:
         known = test.id in first.collected.tests
         for before in (self.bench.warm(first).run([test], detail=True) or []) if known else []:
             if not before.passed:
+                if in_order:  # It has passed after the same tests, so it depends on them.
+                    return True
                 first.admit(before, self.bench.sandbox)
                 return False
             first.results[test.id] = before  # With its lines, it will be run on the next candidate.

@@ -84,6 +84,11 @@ class Result:
     def frames(self) -> tuple[Frame, ...]:
         return self.failure.frames if self.failure else ()
 
+    @property
+    def ending(self) -> tuple[object, ...]:
+        """What two runs have in common if they end alike, whatever their values."""
+        return self.outcome, [frame[:2] for frame in self.frames[-1:]]
+
     @cached_property
     def lines(self) -> Lines:
         none: frozenset[int] = frozenset()

@@ -1,15 +1,30 @@
-"""Keeps tests' ids the same from one process to the next, where their parameters come from a set, a clock or chance."""
+"""What every process that runs a suite must know of its tests: their ids, and which depend on earlier ones."""
 
+import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import takewhile
+
+
+def _family(name: str) -> str:
+    """A test's class, or else its file."""
+    return re.sub(r"(::|\.)\w+$", "", name.partition("[")[0])
 
 
 class Roster:
     def __init__(self) -> None:
         self._first: dict[str, list[str]] = {}
+        self.dependent: set[str] = set()
+
+    def prerequisites(self, name: str, collected: Iterable[str]) -> list[str]:
+        earlier = takewhile(name.__ne__, collected) if name in self.dependent else ()
+        return [other for other in earlier if _family(other) == _family(name)]
 
     def names(self, collected: Sequence[str]) -> dict[str, str]:
-        """Each id as it was first known, with what this process calls it. A new case stands in for one that is gone."""
+        """Each id as it was first known, with what this process calls it.
+
+        Parameters may come from a set, a clock or chance, so a new case stands in for one that is gone.
+        """
         cases: defaultdict[str, list[str]] = defaultdict(list)
         for name in collected:
             cases[name.partition("[")[0]].append(name)

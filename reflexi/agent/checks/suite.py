@@ -86,9 +86,10 @@ class Suite:
             self._collect()
         if not self.sandbox.in_session:
             return [], "crash"
-        tests = [
-            {"id": self._names.get(name, name), "limit": limit, "floor": min(floor, 1e9)} for name, limit, floor in plan
-        ]
+        tests = []
+        for name, limit, floor in plan:
+            after = [self._names[other] for other in self._roster.prerequisites(name, self._names)]
+            tests.append({"id": self._names.get(name, name), "after": after, "limit": limit, "floor": min(floor, 1e9)})
         self.sandbox.send(op="run", tests=tests, **request)
         messages: list[Message] = []
         while True:
@@ -132,6 +133,15 @@ class Suite:
             if floored or time.monotonic() > end or (last.kind == "timeout" and not once):
                 break
         return results
+
+    def dependent(self, alone: Sequence[Result], limit: float) -> dict[str, Result]:
+        """The tests that end otherwise after the earlier ones of their class or file. From now on they are run so."""
+        endings = {result.id: result.ending for result in alone if result.id not in self._roster.dependent}
+        self._roster.dependent |= endings.keys()
+        ran = self.run([Planned(name, limit) for name in endings], detail=True, budget=limit / 5) or []
+        found = {r.id: r for r in ran if r.ending != endings[r.id] and r.kind != "timeout"}
+        self._roster.dependent -= endings.keys() - found.keys()
+        return found
 
     def probe(self, swap: Message | None, path: str, name: str, inputs: Sequence[Sequence[str]]) -> list[str]:
         messages, _ = self._exchange([], swap=swap, budget=1, probe={"path": path, "name": name, "inputs": inputs})

@@ -187,6 +187,12 @@ def _run_tests(survey: Survey, runner: Runner, clock: Clock, related: list[str],
             return
 
 
+def _may_lack_state(survey: Survey, alone: Result) -> bool:
+    """Whether it fails as if an earlier test had set something up: in another place, or by an error in the tests."""
+    in_tests = alone.kind == "exception" and not any(survey.scope.editable(frame.path) for frame in alone.frames)
+    return bool(alone.failure) and (in_tests or alone.ending != survey.results[alone.id].ending)
+
+
 def _drop_flaky(survey: Survey, runner: Runner, clock: Clock) -> None:
     """A failure counts only if it comes back. Alone, it also shows its true cost and what a cache had hidden."""
     known, start = set(survey.collected.tests), time.monotonic()
@@ -195,7 +201,10 @@ def _drop_flaky(survey: Survey, runner: Runner, clock: Clock) -> None:
         results = {result.id: result for result in runner.run(plan, detail=True, budget=clock.limit / 30) or []}
         survey.others |= {name: "flaky" for name, result in results.items() if not result.failure}
         again = results if repeat == 0 else {}
-        survey.failing = [again.get(r.id, r) for r in survey.failing if r.id not in survey.others]
+        ordered = runner.dependent([r for r in again.values() if _may_lack_state(survey, r)], hang_limit(clock))
+        survey.results |= ordered
+        latest = (ordered.get(r.id) or again.get(r.id, r) for r in survey.failing if r.id not in survey.others)
+        survey.failing = [result for result in latest if result.failure]
         if time.monotonic() - start > 0.3:
             return
 

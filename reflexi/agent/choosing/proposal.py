@@ -108,6 +108,8 @@ def conclude(
     outcome.remaining = [result.id for result in first.failing]
     if not (first.failing or wished or best):
         outcome.status, outcome.notes = "clean", _nothing_to_fix(first)
+    elif first.failing and not (best or outcome.suspects or clock.left <= 0 or clock.cancelled.is_set()):
+        outcome.notes.append("The failures point to no line that may change: name another file, or none.")
     elif not best:
         interrupted = " before the interrupt" * clock.cancelled.is_set()
         outcome.notes.append(f"No patch found in {outcome.tried} candidates{interrupted}.")

@@ -49,7 +49,8 @@ class Finalist:
 
     @property
     def score(self) -> float:
-        return self.naturalness - size(self.candidate) - 4 * min(self.stranded, 5) + 10 * self.support + self.approval
+        cost = size(self.candidate) + lost(self.candidate)
+        return self.naturalness - cost - 4 * min(self.stranded, 5) + 10 * self.support + self.approval
 
     def second_looks(self, *, read: bool) -> int:
         """How many more of the model's turns to spend on a better patch. `read`: it has had one at this place.
@@ -58,7 +59,8 @@ class Finalist:
         """
         rewritten = self.candidate.origin == "rewrite" and size(self.candidate) > 30
         rivalled = read and self.candidate.origin != "reflection"  # Its edit is tested before any fork.
-        doubtful = self.stranded > 1 or self.naturalness < (-1 if rivalled else 3) or rewritten
+        cuts = lost(self.candidate) > 2 and not read
+        doubtful = self.stranded > 1 or self.naturalness < (-1 if rivalled else 3) or rewritten or cuts
         return doubtful + (self.naturalness < UNLIKELY) + 3 * (self.naturalness < -10)
 
 
@@ -71,6 +73,11 @@ def size(candidate: Candidate) -> int:
         kept = sum(block.size for block in SequenceMatcher(None, was, now, autojunk=False).get_matching_blocks())
         total += max(1, len(was) + len(now) - 2 * kept) + 2 * abs(len(edit.lines) - len(old))
     return total
+
+
+def lost(candidate: Candidate) -> int:
+    """How many lexemes shorter it makes the code. Shorter code is likelier, whether or not it is right."""
+    return max(0, len(LEXEME.findall(candidate.focus.text)) - len(LEXEME.findall("\n".join(candidate.lines))))
 
 
 def promise(candidate: Candidate) -> float:

@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING
 
 from reflexi.agent import evidence
 from reflexi.agent.checks.survey import Survey
-from reflexi.agent.choosing.ranking import naturalness, size
+from reflexi.agent.choosing.ranking import lost, naturalness, size
 from reflexi.agent.code.focus import Focus
-from reflexi.agent.code.lines import LEXEME
 from reflexi.agent.model.trajectory import Trajectory
 from reflexi.agent.search.forks import ForkSearch
 from reflexi.agent.search.guess import Guess
@@ -52,6 +51,5 @@ class Doubts:
 
     def confidence(self, candidate: Candidate) -> float:
         """In nats. Shorter or more familiar code is likelier, right or not, so a change's size counts against it."""
-        lost = len(LEXEME.findall(self._focus.text)) - len(LEXEME.findall("\n".join(candidate.lines)))
         gain = naturalness(self._engine, self._trajectory, self._reading, candidate)
-        return gain - size(candidate) - 2 * max(0, lost)
+        return gain - size(candidate) - 2 * lost(candidate)

@@ -42,6 +42,7 @@ class Session:
         self._errors: list[Message] = []
         self._complaints = tempfile.TemporaryFile()  # noqa: SIM115  It lives as long as the process.
         self._swapper: Swapper | None = None
+        self._ran: set[str] = set()
         os.dup2(self._complaints.fileno(), 2)
         alarm(request["limit"], self._hung_on_import)
         if request["detail"]:  # Tracing would slow the import by half.
@@ -158,6 +159,10 @@ class Session:
             os._exit(0)
 
         alarm(test["limit"], hung)
+        for name in (name for name in test["after"] if name not in self._ran):
+            with contextlib.suppress(BaseException):
+                self._run_test(name, test["id"])
+        self._ran.update([*test["after"], test["id"]])
         if not request["swap"]:  # The file would not show the code that runs.
             stall.watch(watcher, hung)
         # Tracing slows a test severalfold, and only one that may fail and go on has use for its progress.
