@@ -20,9 +20,10 @@ from reflexi.agent.events import Event, Outcome, Reflected, Suspected, Tried, Wo
 from reflexi.agent.model.cause import readable
 from reflexi.agent.model.loader import Loader
 from reflexi.agent.search.agenda import Agenda
+from reflexi.agent.search.candidate import Candidate
 from reflexi.agent.search.drafting import drafted
 from reflexi.agent.search.instruction import Instruction, place_for
-from reflexi.agent.search.lead import Candidate, Lead
+from reflexi.agent.search.lead import Lead
 from reflexi.agent.strategy import Strategy
 
 FIRST_TURN, TURN_GROWTH = 6.0, 1.5
@@ -102,11 +103,8 @@ class Repair:
             with suppress(Stopped):
                 yield from self._turn(first, lead, helpful)
             self._clock.reserve = self._confirming
-            if passing := [candidate for candidate, verdict in helpful if verdict.kind == "passes"]:
-                yield Working("Choosing among the patches that pass")
-                finalists = standings.shortlist(lead, passing)
-                yield from self._load()
-                standings.rank(lead, finalists)
+            passing = [candidate for candidate, verdict in helpful if verdict.kind == "passes"]
+            yield from self._choose(lead, passing)
             self._hold_back()
             self._clock.check()
             if stage != "correct" and not passing:  # An edit may help by luck, so the model gets a full turn first.
@@ -120,9 +118,12 @@ class Repair:
                     looks += stage != "skim"
                     if not standings.likely:
                         agenda.skim_again()
-                elif (yield from self._confirm(first)):
+                    continue
+                with suppress(Stopped):
+                    yield from self._reflect_on_winner()
+                if (yield from self._confirm(first)):
                     return
-                elif standings.best:  # The whole suite has shown failures that the first run did not reach.
+                if standings.best:  # The whole suite has shown failures that the first run did not reach.
                     agenda.add(self.bench.survey(standings.best.changed, first), agenda.current)
 
     def _turn(self, first: Survey, lead: Lead, helpful: Helpful) -> Iterator[Event]:
@@ -173,6 +174,23 @@ class Repair:
         yield Tried(self._outcome.tried, candidate.summary, verdict.kind, self._outcome.tokens)
         return verdict
 
+    def _choose(self, lead: Lead, passing: list[Candidate]) -> Iterator[Event]:
+        if passing:
+            yield Working("Choosing among the patches that pass")
+            finalists = self._standings.shortlist(lead, passing)
+            yield from self._load()
+            self._standings.rank(lead, finalists)
+
+    def _reflect_on_winner(self) -> Iterator[Event]:
+        """Where a patch passed before any reflection, the model may yet name a better change to its line."""
+        if (winner := self._standings.winner) and not (lead := winner[0]).rounds:
+            yield from _streamed(lead.reflect(self._rng, self._standings.leading))
+            passing = []
+            for candidate in filter(None, map(lead.vetted, lead.named)):
+                if (yield from self._verify(lead.survey, candidate)).kind == "passes":
+                    passing.append(candidate)
+            yield from self._choose(lead, passing)
+
     def _build_on(self, lead: Lead, helpful: Helpful, agenda: Agenda) -> None:
         """Make the most helpful candidate the next round's answer."""
         helpful = sorted(helpful, key=lambda pair: size(pair[0]) + pair[0].cost / 2)
@@ -186,9 +204,6 @@ class Repair:
 
     def _confirm(self, first: Survey) -> Generator[Event, None, bool]:
         """Keep the best patch, or else an alternative, if a fresh process bears it out. True if all is mended."""
-        if (winner := self._standings.winner) and not winner[0].rounds:  # It passed before any reflection.
-            with suppress(Stopped):
-                yield from _streamed(winner[0].reflect(self._rng, winner[1].candidate))
         yield Working("Confirming in a fresh process")
         self._clock.reserve, proposals = 0, self._standings.withdraw()
         for index, proposal in enumerate(proposals):

@@ -3,9 +3,12 @@
 import threading
 from contextlib import closing
 
+from reflexi.agent.choosing.standings import Standings
 from reflexi.agent.events import Reflected, Tried
 from reflexi.agent.loop import Repair
 from reflexi.agent.model.loader import Loader
+from reflexi.agent.search.guess import Guess
+from reflexi.agent.search.lead import Lead
 from reflexi.agent.strategy import strategy_named
 from tests.samples import BUGGY, CALC, FIXED, TEST
 
@@ -33,6 +36,18 @@ def test_a_failure_that_was_not_named_is_listed_only_if_it_remains(repo, fix):
     repo.commit({**CALC, "test_calc.py": TEST + more})
     outcome = fix("test_calc.py::test_add")
     assert (outcome.status, outcome.others) == ("fixed", {"test_calc.py::test_left": "is not among the tests named"})
+
+
+def test_that_reflection_can_replace_the_patch(repo, fix, monkeypatch):
+    code = 'def add(a, b):\n    """Return the sum of a and b."""\n    return a - b\n'
+    repo.commit({"calc.py": code, "test_calc.py": TEST})
+    clumsy = Guess(0, ("def add(a, b):", "    return sum(sorted([b, a]))"), "edit")
+    monkeypatch.setattr(Lead, "_by_rule", lambda _: [clumsy])
+    monkeypatch.setattr(Standings, "second_looks", 0)
+    monkeypatch.setattr("reflexi.agent.search.lead.sentence", lambda *_: ["`return a - b` should be `return b + a`."])
+    monkeypatch.setattr("reflexi.agent.search.neighbours.rivals", lambda *_: [])
+    outcome = fix("calc.py")
+    assert (outcome.origin, outcome.patch["calc.py"].after.decode()) == ("reflection", code.replace("a - b", "b + a"))
 
 
 def test_two_bugs_in_two_files(repo, fix):

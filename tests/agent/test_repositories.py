@@ -421,7 +421,7 @@ def test_breaking_a_test_that_depends_on_another_file_is_not_excused(repo, bench
 
 
 def test_a_suite_too_slow_to_import_is_no_bug_unless_the_code_is_what_hangs(repo, bench_for, monkeypatch):
-    monkeypatch.setattr("reflexi.agent.checks.survey.hang_limit", lambda _: 0.75)
+    monkeypatch.setattr("reflexi.agent.checks.surveying.hang_limit", lambda _: 0.75)
     repo.commit({**CALC, "test_calc.py": "import calc, time\n\ntime.sleep(99) or calc.add\n"})
     with pytest.raises(UserError, match=r"Importing the tests took over .*--time-limit"):
         bench_for("calc.py").survey({})

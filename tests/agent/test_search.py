@@ -18,8 +18,8 @@ from reflexi.agent.code.source import Edit, Source
 from reflexi.agent.model import cause
 from reflexi.agent.search import neighbours, slips
 from reflexi.agent.search.agenda import Agenda
+from reflexi.agent.search.candidate import Candidate
 from reflexi.agent.search.forks import WIDTH
-from reflexi.agent.search.lead import Candidate
 from reflexi.agent.search.rewrites import redrafts, rewrite
 from reflexi.agent.search.rules import with_imports
 from reflexi.agent.search.splice import join

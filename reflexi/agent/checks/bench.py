@@ -9,7 +9,8 @@ from reflexi.agent.checks.results import Failure, Planned, Result
 from reflexi.agent.checks.roster import Roster
 from reflexi.agent.checks.sandbox import Message, Sandbox
 from reflexi.agent.checks.suite import Collected, Suite
-from reflexi.agent.checks.survey import Survey, hang_limit, take_survey
+from reflexi.agent.checks.survey import Survey, hang_limit
+from reflexi.agent.checks.surveying import take_survey
 from reflexi.agent.clock import Clock
 from reflexi.agent.code.lines import indent
 from reflexi.agent.code.source import Edit, Source

@@ -13,7 +13,7 @@ from reflexi.agent.clock import Clock, Stopped
 from reflexi.agent.code.patch import FileChange, Patch, edits_between
 from reflexi.agent.code.source import Source
 from reflexi.agent.events import Outcome
-from reflexi.agent.search.lead import Candidate
+from reflexi.agent.search.candidate import Candidate
 
 UNLIKELY = -4.0
 

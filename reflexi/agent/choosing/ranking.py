@@ -22,7 +22,8 @@ from reflexi.agent.methods.ctrl import leaning
 from reflexi.agent.model.loader import Loader
 from reflexi.agent.model.trajectory import FENCE, Trajectory
 from reflexi.agent.search import neighbours
-from reflexi.agent.search.lead import Candidate, Lead
+from reflexi.agent.search.candidate import Candidate
+from reflexi.agent.search.lead import Lead
 
 if TYPE_CHECKING:
     from reflexi.agent.model.engine import Engine, Forced

@@ -10,7 +10,8 @@ from reflexi.agent.choosing.proposal import UNLIKELY, Proposal
 from reflexi.agent.choosing.ranking import Finalist, choose, plausible, promise, shortlist
 from reflexi.agent.clock import Stopped
 from reflexi.agent.model.loader import Loader
-from reflexi.agent.search.lead import Candidate, Lead
+from reflexi.agent.search.candidate import Candidate
+from reflexi.agent.search.lead import Lead
 
 EARLIER_EDIT_COST = 8
 PARTIALS_READ = 4

@@ -11,9 +11,9 @@ from reflexi.agent.checks.survey import Survey
 from reflexi.agent.choosing.ranking import lost, naturalness, size
 from reflexi.agent.code.focus import Focus
 from reflexi.agent.model.trajectory import Trajectory
+from reflexi.agent.search.candidate import Candidate
 from reflexi.agent.search.forks import ForkSearch
 from reflexi.agent.search.guess import Guess
-from reflexi.agent.search.lead import Candidate
 from reflexi.agent.search.vetting import Vetter
 
 if TYPE_CHECKING:

@@ -28,7 +28,7 @@ from reflexi.agent.review import inputs
 from reflexi.agent.review.doubts import Doubts
 from reflexi.agent.review.findings import Subject, examine, regression_test
 from reflexi.agent.review.mending import mend
-from reflexi.agent.search.lead import Candidate
+from reflexi.agent.search.candidate import Candidate
 
 FILES, FUNCTIONS = 12, 60
 EVIDENCE_SECONDS, MENDING_SECONDS, OPINION_SECONDS = 5.0, 30.0, 8.0

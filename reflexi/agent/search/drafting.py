@@ -14,8 +14,9 @@ from reflexi.agent.methods.sampling import sampled
 from reflexi.agent.model.loader import Loader
 from reflexi.agent.model.pool import Full
 from reflexi.agent.model.trajectory import EVIDENCE_TOKENS, clip
+from reflexi.agent.search.candidate import Candidate
 from reflexi.agent.search.guess import Guess
-from reflexi.agent.search.lead import Candidate, Lead
+from reflexi.agent.search.lead import Lead
 
 POOL, TEMPERATURE = 8, 0.8
 

@@ -17,8 +17,8 @@ from reflexi.agent.code.source import Source
 from reflexi.agent.code.syntax import Unit
 from reflexi.agent.model.trajectory import FENCE, Trajectory, clip
 from reflexi.agent.model.writing import sentence
+from reflexi.agent.search.candidate import Candidate
 from reflexi.agent.search.guess import Guess
-from reflexi.agent.search.lead import Candidate
 from reflexi.agent.search.rewrites import rewrite
 from reflexi.agent.search.vetting import Vetter
 

@@ -6,26 +6,24 @@ import heapq
 import math
 import time
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count
 from random import Random
 from typing import TYPE_CHECKING, Literal
 
 from reflexi.agent import evidence
-from reflexi.agent.checks.bench import Change
 from reflexi.agent.checks.survey import Survey
 from reflexi.agent.code.focus import Focus
 from reflexi.agent.code.functions import is_stub
 from reflexi.agent.code.lines import indent
-from reflexi.agent.code.source import Edit
 from reflexi.agent.locate import Suspect, earlier_versions
 from reflexi.agent.model import cause
 from reflexi.agent.model.trajectory import CAUSE, EVIDENCE_TOKENS, TASK_TOKENS, Trajectory, answering_once, clip
 from reflexi.agent.model.writing import sentence
 from reflexi.agent.search import borrowing, neighbours, rules, slips
+from reflexi.agent.search.candidate import Candidate
 from reflexi.agent.search.forks import ForkSearch
-from reflexi.agent.search.guess import Guess, Origin
+from reflexi.agent.search.guess import Guess
 from reflexi.agent.search.rewrites import departure, redrafts, rewrite
 from reflexi.agent.search.vetting import Vetter
 from reflexi.agent.strategy import Strategy
@@ -37,42 +35,6 @@ OVERRUN = 4.0  # Seconds past its turn, for each round, in which a rewrite may s
 SHORT_CODE, LONG_CODE = 60, 200  # In tokens. Short code has few forks worth trying, and long code rewrites slowly.
 SKIMMED_COST = 9.5
 TESTED_AHEAD = 3.0  # Testing a guess is cheaper than decoding one, so guesses this much costlier still go first.
-
-
-@dataclass(frozen=True)
-class Candidate:
-    focus: Focus
-    edits: tuple[Edit, ...]
-    origin: Origin
-    cost: float = 0.0
-
-    @classmethod
-    def vetted(cls, focus: Focus, vetter: Vetter, guess: Guess) -> Candidate | None:
-        """The guess as edits of the file, if it is new and worth a test."""
-        edits = focus.edits(guess.lines)
-        good = edits and vetter.is_new(edits) and vetter.acceptable(edits)
-        return cls(focus, edits, guess.origin, guess.cost) if good else None
-
-    @property
-    def change(self) -> Change:
-        return Change.of(self.focus.source, self.focus.unit, self.edits)
-
-    @property
-    def lines(self) -> list[str]:
-        return self.focus.shown_after(self.edits).split("\n")[:-1]
-
-    @property
-    def in_view(self) -> bool:
-        """False for an added import or a stub's body, which lie outside what the model is shown."""
-        return self.origin not in ("import", "draft")
-
-    def instead(self, lines: list[str]) -> Candidate | None:
-        return replace(self, edits=edits) if self.in_view and (edits := self.focus.edits(lines)) else None
-
-    @property
-    def summary(self) -> str:
-        added = " ".join(line.strip() for edit in self.edits for line in edit.lines)
-        return f"{self.edits[0].start + 1}: {added or 'delete ' + self.focus.source.lines[self.edits[0].start].strip()}"
 
 
 class Lead:
@@ -194,6 +156,11 @@ class Lead:
                 self._cause = text
                 yield text
 
+    @property
+    def named(self) -> list[Guess]:
+        """The change that the latest reflection names."""
+        return [Guess(0, tuple(lines), "reflection") for lines in cause.implied(self.focus, self._cause)]
+
     def favour(self, passing: Candidate, seconds: float) -> None:
         """Keep forking for a while longer, near a candidate that passed."""
         if self.forking:
@@ -270,11 +237,11 @@ class Lead:
         self.rounds += 1
         seconds *= max(0.4, min(1, len(code) / SHORT_CODE))
         yield from self._imports() if self.rounds == 1 else ()
-        for lines in cause.implied(self.focus, self._cause):
-            named = doubted and doubted.focus is self.focus and doubted.edits == self.focus.edits(lines)
+        for guess in self.named:
+            named = doubted and doubted.focus is self.focus and doubted.edits == self.focus.edits(guess.lines)
             if doubted and named and doubted.origin != "reflection":
                 return
-            yield self.vetted(Guess(0, tuple(lines), "reflection"))
+            yield self.vetted(guess)
         prompt = self.trajectory.correcting(self._reflection)
         second = self.engine.read(prompt + code, len(code))
         self._until = time.monotonic() + seconds
