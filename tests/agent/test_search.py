@@ -11,7 +11,7 @@ from random import Random
 import pytest
 
 from reflexi.agent.checks.judge import Judge
-from reflexi.agent.choosing.ranking import choose, plausible, shortlist
+from reflexi.agent.choosing.ranking import Finalist, choose, plausible, shortlist
 from reflexi.agent.clock import Clock, Stopped
 from reflexi.agent.code.focus import Focus
 from reflexi.agent.code.source import Edit, Source
@@ -103,6 +103,13 @@ def test_the_chosen_patch_is_small_and_agrees_with_the_majority(lead, loader):
     shortlisted = shortlist(lead.judge, lead, [Candidate(lead.focus, body(text), "fork") for text in texts], Random(0))
     finalists = choose(lead, shortlisted, loader, lead.judge.clock)
     assert [finalist.candidate.edits for finalist in finalists] == [body("return a + b"), body("return a * 2")]
+
+
+def test_cutting_a_block_is_doubted_however_likely_the_result():
+    source = Source.decode("m.py", "\n".join([*CODE[:3], "    log(xs)", CODE[3]]).encode())
+    focus = Focus.around(source, source.units[0], 0, lambda text: 1)
+    block, line = (Finalist(Candidate(focus, (Edit(*rows, ()),), "deletion"), 0, 30) for rows in ((1, 3), (3, 4)))
+    assert (block.second_looks(read=False), line.second_looks(read=False)) == (1, 0)
 
 
 class Scripted:

@@ -49,8 +49,13 @@ class Finalist:
     answers: Sequence[str] = ()
 
     @property
+    def _cut(self) -> int:
+        """A stray term or statement is a common slip, but a block that is lost was seldom meant to be."""
+        return lost(self.candidate) * (len(self.candidate.focus.lines) - len(self.candidate.lines) > 1)
+
+    @property
     def score(self) -> float:
-        cost = size(self.candidate) + lost(self.candidate)
+        cost = size(self.candidate) + self._cut
         return self.naturalness - cost - 4 * min(self.stranded, 5) + 10 * self.support + self.approval
 
     def second_looks(self, *, read: bool) -> int:
@@ -60,7 +65,7 @@ class Finalist:
         """
         rewritten = self.candidate.origin == "rewrite" and size(self.candidate) > 30
         rivalled = read and self.candidate.origin != "reflection"  # Its edit is tested before any fork.
-        cuts = lost(self.candidate) > 2 and not read
+        cuts = self._cut > 0 and not read
         doubtful = self.stranded > 1 or self.naturalness < (-1 if rivalled else 3) or rewritten or cuts
         return doubtful + (self.naturalness < UNLIKELY) + 3 * (self.naturalness < -10)
 
