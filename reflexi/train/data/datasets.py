@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from reflexi.agent.errors import UserError
-from reflexi.train.data import sources
+from reflexi.train.data import real_bugs, sources
 from reflexi.train.data.sources import Row
 from reflexi.train.data.tasks import VERSION, Task, checked, rows
 
@@ -78,6 +78,8 @@ def _task(row: Row, folder: Path) -> Task:
             raise UserError("This task file was made by a newer reflexi: upgrade to use it.")
         task = Task(**row)
         return replace(task, project=task.project and str(folder / task.project))
+    if "fix_commit" in row:
+        return real_bugs.task(row)
     if "question" in row and "code" in row:
         return _refactory(row, folder)
     if "buggy" in row:

@@ -1,10 +1,8 @@
 """Makes repair tasks from any project that has tests. Each is checked: the reference passes, and the bug fails."""
 
 import ast
-import io
 import math
 import shutil
-import tarfile
 from collections.abc import Iterator
 from contextlib import closing
 from difflib import SequenceMatcher
@@ -23,6 +21,7 @@ from reflexi.agent.repository import git
 from reflexi.agent.repository.project import TEST_FILE
 from reflexi.agent.storage.store import Store
 from reflexi.train.data.injection import bugs, one_of_each
+from reflexi.train.data.real_bugs import export
 from reflexi.train.data.tasks import Task
 from reflexi.train.evaluation.repair import bench_for
 
@@ -136,8 +135,7 @@ def from_history(repository: Path, python: str, count: int, exports: Path) -> It
         if not before:
             continue
         folder = exports / f"{repository.resolve().name}-{commit[:10]}"
-        with tarfile.open(fileobj=io.BytesIO(git.run(repository, "archive", commit) or b"")) as archive:
-            archive.extractall(folder, filter="data")
+        export(repository, commit, folder)
         try:
             with closing(Reference(folder, python)) as reference:
                 tasks = list(_put_back(reference, Originals(folder, {sources[0]: before}), folder.name))[:count]

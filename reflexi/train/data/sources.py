@@ -56,4 +56,5 @@ def read(source: str, convert: Callable[[Row], Item]) -> Iterable[Item]:
 
 def holds_repairs(source: str) -> bool:
     first = next(iter(read(source, dict)), {"files": None})
-    return bool(first.keys() & {"files", "buggy", "buggy_solution"}) or {"question", "code"} <= first.keys()
+    marks = {"files", "buggy", "buggy_solution", "fix_commit"}
+    return bool(first.keys() & marks) or {"question", "code"} <= first.keys()
