@@ -18,7 +18,7 @@ from pathlib import Path
 import psutil
 from workbench import REFLEXI, correct, timed
 
-from reflexi.agent.model.llama import cores
+from reflexi.agent.models.llama import cores
 from reflexi.cli import catalog
 from reflexi.train.data import datasets
 from reflexi.train.data.tasks import Task, rows

@@ -54,7 +54,7 @@ def reading_or_decoding(_: object, items: list[tuple[int, int, int, bool]]) -> s
 
 def loading(*_: object) -> str:
     """The engine's module is heavy, and the product imports it on the loader's thread."""
-    from reflexi.agent.model.engine import Engine
+    from reflexi.agent.models.engine import Engine
     from reflexi.agent.search.lead import Lead
 
     if not hasattr(Engine.read, "__wrapped__"):
@@ -65,8 +65,8 @@ def loading(*_: object) -> str:
 
 
 def start_counting() -> None:
-    from reflexi.agent.checks.sandbox import Sandbox
-    from reflexi.agent.model.loader import Loader
+    from reflexi.agent.models.loader import Loader
+    from reflexi.agent.sandbox.sandbox import Sandbox
 
     count(Loader, "engine", loading)
     count(Loader, "count", lambda *_: "loading")

@@ -14,7 +14,7 @@ from typing import Any
 import tiny_model
 import torch
 
-from reflexi.agent.model.engine import Engine
+from reflexi.agent.models.engine import Engine
 from reflexi.quantize import pipeline
 from reflexi.train import recipe, run
 from reflexi.train.recipe import Data, Lora, Recipe, Stage

@@ -14,7 +14,7 @@ from pathlib import Path
 import breakdown
 from workbench import repository, timed
 
-from reflexi.agent.storage.settings import Settings
+from reflexi.agent.project.settings import Settings
 from reflexi.cli import models
 from reflexi.cli.tui.app import ReflexiApp
 from reflexi.train.data import datasets

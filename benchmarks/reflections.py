@@ -18,10 +18,10 @@ from workbench import correct
 from reflexi.agent.code.focus import Focus
 from reflexi.agent.code.lines import shared_prefix
 from reflexi.agent.code.source import Source
-from reflexi.agent.model import cause
-from reflexi.agent.model.engine import Engine, Forced
-from reflexi.agent.model.trajectory import FENCE, Trajectory
-from reflexi.agent.model.writing import sentence
+from reflexi.agent.models import cause
+from reflexi.agent.models.engine import Engine, Forced
+from reflexi.agent.models.trajectory import FENCE, Trajectory
+from reflexi.agent.models.writing import sentence
 from reflexi.agent.search.forks import ForkSearch, blend
 from reflexi.agent.search.rewrites import rewrite
 from reflexi.cli import catalog

@@ -14,12 +14,12 @@ from workbench import repository
 from reflexi.agent.code.patch import diff
 from reflexi.agent.events import Outcome
 from reflexi.agent.loop import Repair
-from reflexi.agent.repository.project import TEST_FILE
+from reflexi.agent.project.project import TEST_FILE
+from reflexi.agent.project.settings import Settings
 from reflexi.agent.review.inspection import Inspection
-from reflexi.agent.storage.settings import Settings
 from reflexi.agent.strategy import strategy_named
 from reflexi.cli import models
-from reflexi.train.evaluation.repair import bench_for
+from reflexi.train.evaluation.repair import runner_for
 
 FUNCTIONS = 40
 
@@ -30,15 +30,15 @@ def main() -> None:
         shutil.rmtree(root / ".git")
         for path in [path for path in root.rglob("*.py") if TEST_FILE.search(path.relative_to(root).as_posix())]:
             path.unlink()
-        with closing(bench_for(root, None, "true", python, 60)) as bench:
-            survey = bench.survey({})
-            sources = filter(None, (survey.source(path) for path in bench.scope.sources if path.endswith(".py")))
+        with closing(runner_for(root, None, "true", python, 60)) as runner:
+            report = runner.report({})
+            sources = filter(None, (report.source(path) for path in runner.scope.sources if path.endswith(".py")))
             functions = [(source, unit) for source in sources for unit in source.units if unit.names]
             Random(0).shuffle(functions)
             functions.sort(key=lambda pair: (not pair[1].doc, len(pair[1].names)))
             for source, unit in functions[:FUNCTIONS]:
-                bench.clock.restart()
-                inspection = Inspection(Repair(bench, loader, strategy_named("auto")), survey, Outcome("clean"))
+                runner.clock.restart()
+                inspection = Inspection(Repair(runner, loader, strategy_named("auto")), report, Outcome("clean"))
                 *_, outcome = inspection.events([(source, unit)])
                 assert isinstance(outcome, Outcome)
                 suggested += bool(outcome.patch)

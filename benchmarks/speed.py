@@ -12,10 +12,10 @@ from pathlib import Path
 
 from workbench import REFLEXI, repository, timed
 
-from reflexi.agent.checks.bench import Change
-from reflexi.agent.checks.judge import Judge
 from reflexi.agent.code.source import Edit
-from reflexi.train.evaluation.repair import bench_for
+from reflexi.agent.testing.judge import Judge
+from reflexi.agent.testing.runner import Change
+from reflexi.train.evaluation.repair import runner_for
 
 CODE = "def add(a, b):\n    return a + b\n"
 TEST = "from calc import add\n\n\ndef test_add():\n    assert add(2, 3) == 5\n"
@@ -58,13 +58,13 @@ def rejection(lines: int, files: int) -> tuple[float, float]:
     """Seconds for the first test run, and to reject one wrong candidate."""
     with (
         repository(project(lines, files)) as root,
-        closing(bench_for(root, "calc.py", None, sys.executable, 120)) as bench,
+        closing(runner_for(root, "calc.py", None, sys.executable, 120)) as runner,
     ):
-        survey, judge, times = bench.survey({}), Judge(bench), []
-        first, source = bench.clock.elapsed, bench.scope.originals["calc.py"]
+        report, judge, times = runner.report({}), Judge(runner), []
+        first, source = runner.clock.elapsed, runner.scope.originals["calc.py"]
         for n in range(10, 60):
             start = time.perf_counter()
-            judge.trial(survey, Change.of(source, source.units[0], [Edit(1, 2, (f"    return a + {n}",))]))
+            judge.trial(report, Change.of(source, source.units[0], [Edit(1, 2, (f"    return a + {n}",))]))
             times.append(time.perf_counter() - start)
     return first, statistics.median(times)
 

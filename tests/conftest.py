@@ -10,14 +10,15 @@ import platformdirs
 import pytest
 
 from reflexi import __version__
-from reflexi.agent.checks.bench import Bench
-from reflexi.agent.checks.exposure import Allowances
 from reflexi.agent.clock import Clock
+from reflexi.agent.errors import UserError
 from reflexi.agent.loop import Repair
-from reflexi.agent.model.loader import Loader
-from reflexi.agent.repository.scope import Scope
+from reflexi.agent.models.loader import Loader
+from reflexi.agent.project.scope import Scope
 from reflexi.agent.review.inspection import reviewed
+from reflexi.agent.sandbox.exposure import Allowances
 from reflexi.agent.strategy import strategy_named
+from reflexi.agent.testing.runner import TestRunner
 from reflexi.quantize import hub, pipeline
 from tests.samples import Repo
 
@@ -78,24 +79,36 @@ def repo(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def bench_for():
+def runner_for():
     with ExitStack() as stack:
 
         def make(*paths, test=None, limit=30, allow=(), sandbox=True):
             allowances = Allowances.parse(list(allow), sandbox=sandbox)
-            return stack.enter_context(closing(Bench(Scope.of(paths), test, allowances, Clock(limit))))
+            return stack.enter_context(closing(TestRunner(Scope.of(paths), test, allowances, Clock(limit))))
 
         yield make
 
 
 @pytest.fixture
-def fix(bench_for, loader):
+def fix(runner_for, loader):
     """The whole loop, in this process."""
 
     def run(*paths, strategy="auto", wish=None, limit=60, **options):
-        with closing(bench_for(*paths, limit=limit, **options)) as bench:
-            *_, outcome = reviewed(Repair(bench, loader, strategy_named(strategy), wish=wish))
+        with closing(runner_for(*paths, limit=limit, **options)) as runner:
+            *_, outcome = reviewed(Repair(runner, loader, strategy_named(strategy), wish=wish))
         return outcome
+
+    return run
+
+
+@pytest.fixture
+def refusal(runner_for):
+    """The error with which the first test run ends."""
+
+    def run(*paths, **options):
+        with pytest.raises(UserError) as caught:
+            runner_for(*paths, **options).report({})
+        return str(caught.value)
 
     return run
 

@@ -5,8 +5,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from random import Random
 
-from reflexi.agent.checks.cases import Answer, Case, complaint
-from reflexi.agent.checks.sandbox import Sandbox
 from reflexi.agent.choosing import vote
 from reflexi.agent.clock import Stopped
 from reflexi.agent.code import examples
@@ -17,12 +15,14 @@ from reflexi.agent.events import Event, Working
 from reflexi.agent.methods import choice, codecor
 from reflexi.agent.methods.desk import Desk, Draft, Judged, Problem
 from reflexi.agent.methods.sampling import sampled
-from reflexi.agent.model.loader import Loader
-from reflexi.agent.model.pool import Full
+from reflexi.agent.models.loader import Loader
+from reflexi.agent.models.pool import Full
 from reflexi.agent.review import inputs
 from reflexi.agent.review.mending import mend
+from reflexi.agent.sandbox.sandbox import Sandbox
 from reflexi.agent.search.rules import with_imports
 from reflexi.agent.strategy import Strategy
+from reflexi.agent.testing.cases import Answer, Case, complaint
 
 TASK_TOKENS = 1200
 POOLS = [[0, *[0.6] * 7], *[[0.9] * 12] * 4]  # The temperature of each row, round by round.

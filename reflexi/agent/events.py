@@ -1,14 +1,17 @@
 """What the loop tells its consumers. It never prints or asks."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field
 from typing import Literal
 
-from reflexi.agent.checks.results import Counts
 from reflexi.agent.code.focus import Focus
 from reflexi.agent.code.patch import Patch
+from reflexi.agent.testing.results import Counts
 
-Status = Literal["fixed", "suggested", "clean", "partial", "not_fixed", "error"]
-EXIT_CODES: dict[Status, int] = {"fixed": 0, "suggested": 0, "clean": 0, "partial": 1, "not_fixed": 1, "error": 2}
+Status = Literal["fixed", "suggested", "clean", "partial", "not_fixed", "unchecked", "error"]
+EXIT_CODES: dict[Status, int] = {"fixed": 0, "suggested": 0, "clean": 0, "error": 2}
+EXIT_CODES |= {"partial": 1, "not_fixed": 1, "unchecked": 1}
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,7 @@ class Checked:
     others: dict[str, str]
     excused: dict[str, str]
     """Why some of the others say nothing about the code: they are flaky, or the set-up is at fault."""
+    command: str
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,7 @@ class Suspected:
     whole: bool
 
     @classmethod
-    def of(cls, focus: Focus, ranked: list[int]) -> "Suspected":
+    def of(cls, focus: Focus, ranked: list[int]) -> Suspected:
         shown = {row + 1: focus.source.lines[row] for row in focus.rows}
         suspects = [line + 1 for line in ranked if line in focus.window][:5]
         return cls(focus.source.path, focus.unit.title, shown, suspects, focus.whole or not focus.unit.names)
@@ -91,6 +95,8 @@ class Outcome:
     tokens: int = 0
     seconds: float = 0.0
     model: str | None = None
+    command: str | None = None
+    """What ran the tests."""
 
     @property
     def reflection(self) -> str:

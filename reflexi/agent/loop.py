@@ -7,24 +7,24 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from random import Random
 
-from reflexi.agent import evidence
-from reflexi.agent.checks.bench import Bench, Change
-from reflexi.agent.checks.judge import Judge, Verdict
-from reflexi.agent.checks.survey import Survey
 from reflexi.agent.choosing.proposal import Proposal, conclude, confirm, seconds_to_confirm
 from reflexi.agent.choosing.ranking import plausible, silences, size
 from reflexi.agent.choosing.standings import Standings
 from reflexi.agent.clock import Clock, Stopped
 from reflexi.agent.code.source import Source
 from reflexi.agent.events import Event, Outcome, Reflected, Suspected, Tried, Working
-from reflexi.agent.model.cause import readable
-from reflexi.agent.model.loader import Loader
+from reflexi.agent.models.cause import readable
+from reflexi.agent.models.loader import Loader
 from reflexi.agent.search.agenda import Agenda
 from reflexi.agent.search.candidate import Candidate
 from reflexi.agent.search.drafting import drafted
 from reflexi.agent.search.instruction import Instruction, place_for
 from reflexi.agent.search.lead import Lead
 from reflexi.agent.strategy import Strategy
+from reflexi.agent.testing import evidence
+from reflexi.agent.testing.judge import Judge, Verdict
+from reflexi.agent.testing.report import TestReport
+from reflexi.agent.testing.runner import Change, TestRunner
 
 FIRST_TURN, TURN_GROWTH = 6.0, 1.5
 SKIM = 1.5
@@ -40,7 +40,7 @@ Helpful = list[tuple[Candidate, Verdict]]
 class Repair:
     """One run. Its events end with an Outcome, unless it raises UserError."""
 
-    bench: Bench
+    runner: TestRunner
     loader: Loader
     strategy: Strategy
     seed: int = 0
@@ -54,18 +54,19 @@ class Repair:
     """A further check, for candidates that pass."""
 
     def __post_init__(self) -> None:
-        self._judge, self._clock, self._rng = Judge(self.bench), self.bench.clock, Random(self.seed)
+        self._judge, self._clock, self._rng = Judge(self.runner), self.runner.clock, Random(self.seed)
         self._outcome = Outcome("not_fixed", model=self.loader.name)
         self._standings = Standings(self._judge, self.loader, self._rng, self.rejected)
         self._tokens_before = self.loader.tokens
-        self.first: Survey | None = None
+        self.first: TestReport | None = None
         self._confirming = self._choosing = 0.0
 
     def events(self) -> Iterator[Event]:
         first, standings = None, self._standings
         try:
             yield Working("Running the tests")
-            first = self.first = self.bench.survey(dict(self.base))
+            self.runner.scope = replace(self.runner.scope, hint=self.wish or "")
+            first = self.first = self.runner.report(dict(self.base))
             yield evidence.checked(first)
             if first.failing or self.wish:
                 self._confirming = seconds_to_confirm(first, self._clock.limit)
@@ -92,7 +93,7 @@ class Repair:
         best = self._standings.best
         self._clock.reserve = self._confirming + self._choosing * (1 + bool(best.remaining) if best else 0)
 
-    def _search(self, first: Survey) -> Iterator[Event]:
+    def _search(self, first: TestReport) -> Iterator[Event]:
         agenda, standings = Agenda(self.loader, self._clock, self.strategy, self.wish), self._standings
         suspects = agenda.add(first, 1)
         self._outcome.suspects = [f"{s.source.path}:{s.top_lines[0] + 1} ({s.unit.title})" for s in suspects[:5]]
@@ -124,9 +125,9 @@ class Repair:
                 if (yield from self._confirm(first)):
                     return
                 if standings.best:  # The whole suite has shown failures that the first run did not reach.
-                    agenda.add(self.bench.survey(standings.best.changed, first), agenda.current)
+                    agenda.add(self.runner.report(standings.best.changed, first), agenda.current)
 
-    def _turn(self, first: Survey, lead: Lead, helpful: Helpful) -> Iterator[Event]:
+    def _turn(self, first: TestReport, lead: Lead, helpful: Helpful) -> Iterator[Event]:
         """Reflect, correct and verify at one place, for a while. What helps is added to `helpful`."""
         yield Suspected.of(lead.focus, lead.suspect.top_lines)
         self._judge.patience, enough = 1 + lead.rounds / 2, math.inf
@@ -140,7 +141,7 @@ class Repair:
             candidates = lead.glance(BRIEF_GLANCE if brief else GLANCE)
         elif lead.stub or self.strategy.method:
             yield from self._load()
-            candidates = drafted(lead, self.strategy.method, self.bench, self.loader, self._rng)
+            candidates = drafted(lead, self.strategy.method, self.runner, self.loader, self._rng)
         else:
             yield from self._load()
             yield from _streamed(lead.reflect(self._rng, leading if brief and not lead.rounds else None))
@@ -149,25 +150,25 @@ class Repair:
         for candidate in candidates:
             if isinstance(candidate, Event):
                 yield candidate
-            elif candidate and (verdict := (yield from self._verify(lead.survey, candidate))).helps:
+            elif candidate and (verdict := (yield from self._verify(lead.report, candidate))).helps:
                 helpful.append((candidate, verdict))
                 self._standings.enter(lead, candidate, verdict, len(first.failing))
                 self._hold_back()
                 if verdict.kind != "passes":
                     lead.follow_up(candidate)
                 elif enough == math.inf:
-                    self.bench.prepare(fresh=True)
+                    self.runner.prepare(fresh=True)
                     further = _looking_further(candidate, self._clock) * lead.forking if stage == "correct" else FURTHER
                     lead.favour(candidate, further + FIRST_TURN)
                     enough = time.monotonic() + further
             if time.monotonic() >= enough and not self.loader.state:  # Until the weights are in, tests are free.
                 return
 
-    def _verify(self, survey: Survey, candidate: Candidate) -> Generator[Event, None, Verdict]:
+    def _verify(self, report: TestReport, candidate: Candidate) -> Generator[Event, None, Verdict]:
         change = candidate.change
         refused = self.rejected and change.sources[0].data in self.rejected
-        verdict = Verdict("fails") if refused else self._judge.trial(survey, change)
-        if verdict.kind == "passes" and self.veto(Change(change.sources) if survey.changed else change):
+        verdict = Verdict("fails") if refused else self._judge.trial(report, change)
+        if verdict.kind == "passes" and self.veto(Change(change.sources) if report.changed else change):
             verdict = Verdict("breaks")
         self._outcome.tried += 1
         self._outcome.tokens = self.loader.tokens - self._tokens_before
@@ -187,7 +188,7 @@ class Repair:
             yield from _streamed(lead.reflect(self._rng, self._standings.leading))
             passing = []
             for candidate in filter(None, map(lead.vetted, lead.named)):
-                if (yield from self._verify(lead.survey, candidate)).kind == "passes":
+                if (yield from self._verify(lead.report, candidate)).kind == "passes":
                     passing.append(candidate)
             yield from self._choose(lead, passing)
 
@@ -195,14 +196,14 @@ class Repair:
         """Make the most helpful candidate the next round's answer."""
         helpful = sorted(helpful, key=lambda pair: size(pair[0]) + pair[0].cost / 2)
         candidate, verdict = max(helpful, key=lambda pair: (pair[1].mended, pair[1].progress))
-        proposal = Proposal.of(lead.survey, candidate, 0)
-        survey = self.bench.survey(proposal.changed, lead.survey)
-        if survey.failing:
-            agenda.add(survey, agenda.current * _prospect(lead, candidate, verdict.mended))
+        proposal = Proposal.of(lead.report, candidate, 0)
+        report = self.runner.report(proposal.changed, lead.report)
+        if report.failing:
+            agenda.add(report, agenda.current * _prospect(lead, candidate, verdict.mended))
         else:
             self._standings.best = proposal
 
-    def _confirm(self, first: Survey) -> Generator[Event, None, bool]:
+    def _confirm(self, first: TestReport) -> Generator[Event, None, bool]:
         """Keep the best patch, or else an alternative, if a fresh process bears it out. True if all is mended."""
         yield Working("Confirming in a fresh process")
         self._clock.reserve, proposals = 0, self._standings.withdraw()
@@ -213,7 +214,7 @@ class Repair:
                 return not confirmed.remaining
         return False
 
-    def _carry_out(self, first: Survey, wish: str) -> Iterator[Event]:
+    def _carry_out(self, first: TestReport, wish: str) -> Iterator[Event]:
         """Reflect, rewrite and verify, for an instruction that no test checks."""
         yield from self._load()
         if not (focus := place_for(engine := self.loader.engine(self._clock), first, wish)):

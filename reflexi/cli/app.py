@@ -1,4 +1,4 @@
-"""The command line. Each command imports what it needs when it runs, so that `--help` stays quick."""
+"""The command line. What a command needs is imported lazily, so that `--help` stays quick."""
 
 import os
 import sys
@@ -13,6 +13,18 @@ from typer import Argument, Option
 from reflexi import __version__
 from reflexi.agent.errors import UserError
 from reflexi.agent.strategy import STRATEGIES
+lazy from reflexi.agent.events import Outcome
+lazy from reflexi.cli import apply as applying
+lazy from reflexi.cli import evaluation, models, training
+lazy from reflexi.cli.fix import fix as run_fix
+lazy from reflexi.cli.hook import install as installing
+lazy from reflexi.cli.hook.run import run as run_hook
+lazy from reflexi.cli.report import print_json
+lazy from reflexi.cli.tasks import write as write_tasks
+lazy from reflexi.cli.terminal import say
+lazy from reflexi.cli.tui.app import launch
+lazy from reflexi.cli.write import write as run_write
+lazy from reflexi.train.data.makers import from_accepted, from_history, from_releases, injected
 
 STARTED = time.monotonic()
 
@@ -54,8 +66,6 @@ def start(
     if context.invoked_subcommand:
         return
     if sys.stdin and sys.stdin.isatty() and sys.stdout.isatty():
-        from reflexi.cli.tui.app import launch
-
         launch()
     else:
         print(context.get_help())
@@ -82,8 +92,6 @@ def fix(
     no_sandbox: NoSandbox = False,
 ) -> None:
     """Find a bug, and print a tested patch."""
-    from reflexi.cli import fix as command
-
     flags = {
         "test": test,
         "model": model,
@@ -93,7 +101,7 @@ def fix(
         "seed": seed,
     }
     limits = {"python": python, "allow": allow, "sandbox": False if no_sandbox else None}
-    raise typer.Exit(command.fix(paths or [], message, apply, as_json, STARTED, **flags, **limits))
+    raise typer.Exit(run_fix(paths or [], message, apply, as_json, STARTED, **flags, **limits))
 
 
 @app.command()
@@ -111,74 +119,56 @@ def write(
     no_sandbox: NoSandbox = False,
 ) -> None:
     """Write a new file."""
-    from reflexi.cli import write as command
-
     flags = {"model": model, "critic": critic, "strategy": strategy, "time_limit": time_limit, "seed": seed}
     limits = {"python": python, "allow": allow, "sandbox": False if no_sandbox else None}
-    raise typer.Exit(command.write(task, output, as_json, STARTED, **flags, **limits))
+    raise typer.Exit(run_write(task, output, as_json, STARTED, **flags, **limits))
 
 
 @app.command("apply")
 def apply_command() -> None:
     """Write this work tree's latest proposal."""
-    from reflexi.cli import apply
-
-    apply.apply()
+    applying.apply()
 
 
 @app.command()
 def undo() -> None:
     """Take back the patch that was applied last."""
-    from reflexi.cli import apply
-
-    apply.undo()
+    applying.undo()
 
 
 @hook_app.command()
 def install() -> None:
     """Add the pre-commit hook to this repository, keeping any that it has."""
-    from reflexi.cli.hook import install
-
-    install.install()
+    installing.install()
 
 
 @hook_app.command()
 def uninstall() -> None:
     """Remove the hook, and restore what was there."""
-    from reflexi.cli.hook import install
-
-    install.uninstall()
+    installing.uninstall()
 
 
 @hook_app.command()
 def run() -> None:
     """Check what is staged. Exits with 3 only to block the commit."""
-    from reflexi.cli.hook import run
-
-    raise typer.Exit(run.run(STARTED))
+    raise typer.Exit(run_hook(STARTED))
 
 
 @model_app.command("list")
 def list_command() -> None:
     """Show the known models. A star marks the current one."""
-    from reflexi.cli import models
-
     models.list_models()
 
 
 @model_app.command()
 def pull(name: Annotated[str | None, Argument(help="Default: the current model.")] = None) -> None:
     """Download and prepare a model."""
-    from reflexi.cli import models
-
     models.pull(name)
 
 
 @model_app.command()
 def use(name: Annotated[str, Argument(help="A name, a GGUF, or OWNER/REPO/FILE.gguf.")]) -> None:
     """Make a model the current one."""
-    from reflexi.cli import models
-
     models.use(name)
 
 
@@ -191,8 +181,6 @@ def quantize(
     check: Annotated[bool, Option(help="Compare with the unquantised model, which needs its memory.")] = True,
 ) -> None:
     """Convert a llama, qwen2 or qwen3 checkpoint to GGUF."""
-    from reflexi.cli import models
-
     models.quantize(source, output, kind, adapter, check)
 
 
@@ -205,8 +193,6 @@ def train(
     export: Annotated[bool, Option("--export", help="Then make a GGUF, and register it by the recipe's name.")] = False,
 ) -> None:
     """Train a model or a critic."""
-    from reflexi.cli import training
-
     training.train(recipe, output, base, data, export)
 
 
@@ -228,8 +214,6 @@ def eval_command(
     as_json: Annotated[bool, Option("--json", help="Print the summary as JSON.")] = False,
 ) -> None:
     """Run the agent over tasks, and report how it did."""
-    from reflexi.cli import evaluation
-
     flags = {"time_limit": time_limit, "model": model, "critic": critic, "seed": seed, "python": python}
     evaluation.run(tasks, output, strategy or ["auto"], mode, every, as_json, **flags)
 
@@ -237,47 +221,30 @@ def eval_command(
 @tasks_app.command()
 def inject(folder: Folder, output: TaskFile, count: Count = 20, seed: int = 0, python: Python = sys.executable) -> None:
     """Put one small bug into each of some functions."""
-    from reflexi.cli.tasks import write
-    from reflexi.train.data.makers import injected
-
-    write(injected(folder, python, count, seed), output)
+    write_tasks(injected(folder, python, count, seed), output)
 
 
 @tasks_app.command()
 def history(folder: Folder, output: TaskFile, count: Count = 20, python: Python = sys.executable) -> None:
     """Undo real fixes from a repository's commits."""
-    from reflexi.cli.tasks import write
-    from reflexi.train.data.makers import from_history
-
-    write(from_history(folder, python, count, output.with_suffix(".projects")), output)
+    write_tasks(from_history(folder, python, count, output.with_suffix(".projects")), output)
 
 
 @tasks_app.command()
 def accepted(folder: Folder, output: TaskFile, python: Python = sys.executable) -> None:
     """Undo the patches that you applied in a work tree."""
-    from reflexi.cli.tasks import write
-    from reflexi.train.data.makers import from_accepted
-
-    write(from_accepted(folder, python), output)
+    write_tasks(from_accepted(folder, python), output)
 
 
 @tasks_app.command()
 def releases(earlier: Folder, later: Folder, output: TaskFile, python: Python = sys.executable) -> None:
     """Put back each function of a release as an earlier release had it."""
-    from reflexi.cli.tasks import write
-    from reflexi.train.data.makers import from_releases
-
-    write(from_releases(earlier, later, python), output)
+    write_tasks(from_releases(earlier, later, python), output)
 
 
 def _fail(message: str) -> int:
-    from reflexi.cli.terminal import say
-
     say(f"reflexi: {message}", "red")
     if sys.argv[1:2] in (["fix"], ["write"]) and "--json" in sys.argv:
-        from reflexi.agent.events import Outcome
-        from reflexi.cli.report import print_json
-
         print_json(Outcome("error", seconds=time.monotonic() - STARTED), error=message)
     return 2
 
@@ -290,7 +257,7 @@ def main() -> NoReturn:
         code = _fail(str(error))
     except OSError as error:
         code = _fail(f"{error.strerror or error}" + f": {error.filename}" * bool(error.filename))
-    except (KeyboardInterrupt, typer.Abort):
+    except KeyboardInterrupt, typer.Abort:
         code = 130
     except typer.TyperException as error:
         code = _fail(error.format_message())

@@ -4,20 +4,19 @@ from contextlib import closing
 from pathlib import Path
 
 from reflexi.agent.clock import Clock
+from reflexi.agent.code.patch import diff, rebased
 from reflexi.agent.errors import UserError
-from reflexi.agent.repository.project import Project
-from reflexi.agent.storage import settings
-from reflexi.agent.storage.store import Run, Store
-from reflexi.cli.terminal import say
+from reflexi.agent.project import settings
+from reflexi.agent.project.project import Project
+from reflexi.agent.project.store import Run, Store
+from reflexi.cli.terminal import coloured_diff, console, say
+lazy from reflexi.agent.choosing.proposal import retest
+lazy from reflexi.agent.project.scope import Scope
+lazy from reflexi.agent.session import runner_under
 
 
 def _moved_to_work_tree(project: Project, store: Store, run: Run) -> Run:
     """A hook's patch was made for the staged files. With unstaged edits beside it, it is another patch to test."""
-    from reflexi.agent.choosing.proposal import retest
-    from reflexi.agent.code.patch import rebased
-    from reflexi.agent.repository.scope import Scope
-    from reflexi.agent.repository.workspace import bench_under
-
     scope, sources = Scope.of([str(project.root / path) for path in run.files]), []
     for path, change in run.patch.items():
         if not (source := rebased(change, scope.originals[path])):
@@ -25,8 +24,8 @@ def _moved_to_work_tree(project: Project, store: Store, run: Run) -> Run:
         sources.append(source)
     say("The work tree differs from what was staged, so the patch is tested again.")
     chosen = settings.load(project.root, scope.project.folder)
-    with closing(bench_under(chosen, scope, Clock(chosen.time_limit))) as bench:
-        outcome = retest(bench, sources)
+    with closing(runner_under(chosen, scope, Clock(chosen.time_limit))) as runner:
+        outcome = retest(runner, sources)
     if not outcome.after:
         raise UserError(f"{outcome.notes[0]} Nothing was written.")
     say(f"Tests before: {outcome.before}. After: {outcome.after}.")
@@ -40,6 +39,7 @@ def apply() -> None:
     if run.staged and not store.holds(run, "before") and not store.holds(run, "after"):
         run = _moved_to_work_tree(project, store, run)
     store.apply(run)
+    console.print(coloured_diff(diff(run.patch)), end="")
     say(f"Applied to {', '.join(run.files)}{', not staged' * run.staged}. reflexi undo takes it back.")
 
 

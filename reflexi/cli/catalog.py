@@ -4,9 +4,13 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+lazy import shutil
+
+lazy from filelock import FileLock
 
 from reflexi.agent.errors import UserError
-from reflexi.agent.storage.home import data_folder
+from reflexi.agent.project.home import data_folder
+lazy from reflexi.quantize import hub, pipeline
 
 DEFAULT = "reflexicoder-1.7b"
 ADAPTERS = Path(__file__).parents[1] / "adapters"
@@ -99,12 +103,6 @@ def prepare(model: Model, report: Callable[[str], None]) -> Path:
     """Download or build the model, unless it is ready. This is the only time that the network is used."""
     if model.path.exists():
         return model.path
-    import shutil
-
-    from filelock import FileLock
-
-    from reflexi.quantize import hub, pipeline
-
     if model.file:
         return hub.download(model.repo, model.file, model.path)
     with FileLock(f"{hub.downloads(model.repo)}.lock"):  # Two models may be built from one download.

@@ -14,8 +14,8 @@ from rich.table import Table
 
 from reflexi.agent.clock import Clock
 from reflexi.agent.errors import UserError
-from reflexi.agent.storage import settings
-from reflexi.agent.storage.home import data_folder, replace
+from reflexi.agent.project import settings
+from reflexi.agent.project.home import data_folder, replace
 from reflexi.agent.strategy import strategy_named
 from reflexi.cli import models
 from reflexi.cli.terminal import plain, say

@@ -6,13 +6,14 @@ from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 from reflexi.agent.clock import Clock, Stopped
+from reflexi.agent.errors import UserError
 from reflexi.agent.events import EXIT_CODES, Outcome
 from reflexi.agent.loop import Repair
-from reflexi.agent.repository.scope import Scope
-from reflexi.agent.repository.workspace import bench_under
+from reflexi.agent.project import settings
+from reflexi.agent.project.scope import Scope
+from reflexi.agent.project.store import Store
 from reflexi.agent.review.inspection import reviewed
-from reflexi.agent.storage import settings
-from reflexi.agent.storage.store import Store
+from reflexi.agent.session import runner_under
 from reflexi.agent.strategy import strategy_named
 from reflexi.cli import models, report
 from reflexi.cli.progress import Progress
@@ -33,26 +34,35 @@ def fix(paths: list[str], wish: str | None, apply: bool, as_json: bool, started:
     scope = Scope.of(paths)
     chosen = settings.load(scope.project.root, scope.project.folder, **flags)
     clock, strategy = Clock(chosen.time_limit, started), strategy_named(chosen.strategy)
-    with closing(bench_under(chosen, scope, clock)) as bench:
-        bench.scope.project.python  # noqa: B018  A wrong interpreter is refused before any download.
+    with closing(runner_under(chosen, scope, clock)) as runner:
+        runner.scope.project.python  # noqa: B018  A wrong interpreter is refused before any download.
         with clock.paused():
             loader = models.ready(chosen)
         with suppress(Stopped):
-            bench.prepare()  # First, since importing llama.cpp would hold it up.
+            runner.prepare()  # First, since importing llama.cpp would hold it up.
         loader.start()
         with interruptible(clock):
-            outcome = Progress(clock).follow(reviewed(Repair(bench, loader, strategy, chosen.seed, wish)))
-    applied = _deliver(outcome, Store(scope.project.root), apply, as_json, bool(wish))
-    if as_json:
-        report.print_json(outcome, applied=applied)
-    return EXIT_CODES[outcome.status]
-
-
-def _deliver(outcome: Outcome, store: Store, apply: bool, as_json: bool, wished: bool) -> bool:
+            outcome = Progress(clock).follow(reviewed(Repair(runner, loader, strategy, chosen.seed, wish)))
     if not as_json:
         report.print_diff(outcome)
     report.print_account(outcome)
+    applied, error = False, None
+    try:
+        applied = _deliver(outcome, Store(scope.project.root), apply, as_json, bool(wish))
+    except OSError as failure:
+        error = f"The run could not be saved ({failure.strerror}), so nothing was written: free some of the disk."
+    except UserError as refusal:
+        error = str(refusal)
+    if error:  # The patch is still worth having.
+        say(f"reflexi: {error}", "red")
+    if as_json:
+        report.print_json(outcome, applied=applied, error=error)
+    return EXIT_CODES["error" if error and apply and outcome.patch else outcome.status]
+
+
+def _deliver(outcome: Outcome, store: Store, apply: bool, as_json: bool, wished: bool) -> bool:
     if not outcome.patch:
+        store.outdate()
         return False
     if (count := len(outcome.alternatives)) and not as_json:
         say(f"{count} other passing {'patch is' if count == 1 else 'patches are'} listed by --json.", "dim")

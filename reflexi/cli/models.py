@@ -6,11 +6,12 @@ from rich.console import Console
 from rich.table import Table
 
 from reflexi.agent.errors import UserError
-from reflexi.agent.model.loader import Loader
-from reflexi.agent.repository.project import Project
-from reflexi.agent.storage import settings
+from reflexi.agent.models.loader import Loader
+from reflexi.agent.project import settings
+from reflexi.agent.project.project import Project
 from reflexi.cli import catalog
 from reflexi.cli.terminal import ask, interactive, plain, say, stages
+lazy from reflexi.quantize.pipeline import build
 
 
 def _current() -> settings.Settings:
@@ -47,6 +48,10 @@ def ready(chosen: settings.Settings) -> Loader:
             )
         if not chosen.model and interactive():
             model = _pick()
+    return loader_for(model, chosen)
+
+
+def loader_for(model: catalog.Model, chosen: settings.Settings) -> Loader:
     return Loader(model.name, prepare(model), prepare(catalog.find(chosen.critic)) if chosen.critic else None)
 
 
@@ -80,8 +85,6 @@ def use(name: str) -> None:
 
 
 def quantize(source: str, output: Path | None, kind: str, adapter: str | None, check: bool) -> None:
-    from reflexi.quantize.pipeline import build
-
     kind = kind.upper()
     target = output or Path(f"{Path(source).resolve().name.lower()}{'-merged' * bool(adapter)}-{kind.lower()}.gguf")
     if target.exists():

@@ -32,8 +32,8 @@ class Progress:
         match event:
             case Working(stage):
                 self._stage = stage
-            case Checked(counts, failing):
-                say(f"Tests: {counts}", "bold")
+            case Checked(counts, failing, command=command):
+                say(f"Tests ({command}): {counts}", "bold")
                 print_failures(failing)
             case Found(text):
                 say(text, "yellow")

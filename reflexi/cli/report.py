@@ -19,6 +19,7 @@ HEADLINES = {
     "clean": ("Clean", "bold green"),
     "partial": ("Partly fixed", "bold yellow"),
     "not_fixed": ("Not fixed", "bold red"),
+    "unchecked": ("Unchecked", "bold yellow"),
 }
 WRITING_TITLES = {"suggested": "Written", "partial": "Written, but wrong on an example", "not_fixed": "Not written"}
 
@@ -33,6 +34,7 @@ def print_json(outcome: Outcome, *, applied: bool = False, error: str | None = N
         "regression_test": outcome.regression_test or None,
         "model": outcome.model,
         "seconds": round(outcome.seconds, 2),
+        "test_command": outcome.command,
         "tests_before": outcome.before and outcome.before._asdict(),
         "tests_after": outcome.after and outcome.after._asdict(),
         "applied": applied,

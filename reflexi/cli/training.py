@@ -16,6 +16,7 @@ from reflexi.quantize.lora import convert_adapter
 from reflexi.quantize.rounding import quantization_types
 from reflexi.train import recipe as recipes
 from reflexi.train.recipe import Recipe
+lazy from reflexi.train import run
 
 NEEDED = ["torch", "transformers", "trl", "peft", "matplotlib"]
 
@@ -57,8 +58,6 @@ def train(name: str, output: Path | None, base: str | None, data: list[str] | No
             stack.enter_context(FileLock(folder / "lock").acquire(0)) if leads else None
         except Timeout as error:
             raise UserError(f"Another run is using {folder}.") from error
-        from reflexi.train import run
-
         with stages() as report:
             weights = run.train(recipe, folder, report)
         if leads:

@@ -6,16 +6,16 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
-from reflexi.agent.checks.cases import scratch
-from reflexi.agent.checks.exposure import Allowances
 from reflexi.agent.clock import Clock
 from reflexi.agent.code.patch import FileChange
 from reflexi.agent.compose import Composer, file_desk
 from reflexi.agent.errors import UserError
 from reflexi.agent.events import EXIT_CODES, Event, Outcome
-from reflexi.agent.repository.project import Project
-from reflexi.agent.storage import settings
+from reflexi.agent.project import settings
+from reflexi.agent.project.project import Project
+from reflexi.agent.sandbox.exposure import Allowances
 from reflexi.agent.strategy import strategy_named
+from reflexi.agent.testing.cases import scratch
 from reflexi.cli import models, report
 from reflexi.cli.fix import interruptible
 from reflexi.cli.progress import Progress

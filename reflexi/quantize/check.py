@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from reflexi.agent.model.engine import Engine, Logits
+from reflexi.agent.models.engine import Engine, Logits
 
 SAMPLE_TOKENS = 384
 WRITTEN_TOKENS = 16

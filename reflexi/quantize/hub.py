@@ -13,7 +13,7 @@ from huggingface_hub.file_download import http_get
 from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 
 from reflexi.agent.errors import UserError
-from reflexi.agent.storage.home import data_folder
+from reflexi.agent.project.home import data_folder
 
 CHECKPOINT_FILES = re.compile(
     r"(config|tokenizer|tokenizer_config|special_tokens_map|adapter_config)\.json"

@@ -14,8 +14,8 @@ import numpy as np
 from llama_cpp._ggml import libggml
 
 from reflexi.agent.errors import UserError
-from reflexi.agent.model import llama
-from reflexi.agent.model.engine import Engine
+from reflexi.agent.models import llama
+from reflexi.agent.models.engine import Engine
 from reflexi.quantize.weights import Tensor
 
 SAMPLES, SAMPLE_TOKENS = ["bisect", "fnmatch", "shlex", "colorsys"], 384  # From Python's own library.

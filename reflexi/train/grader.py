@@ -4,16 +4,16 @@ import math
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from reflexi.agent.checks import cases
-from reflexi.agent.checks.bench import Change
-from reflexi.agent.checks.cases import SCRATCH_FILE, Answer, Case
-from reflexi.agent.checks.exposure import Allowances
-from reflexi.agent.checks.judge import Judge
 from reflexi.agent.clock import Clock
-from reflexi.agent.model.trajectory import Vocabulary
+from reflexi.agent.models.trajectory import Vocabulary
+from reflexi.agent.sandbox.exposure import Allowances
 from reflexi.agent.search.vetting import Vetter
+from reflexi.agent.testing import cases
+from reflexi.agent.testing.cases import SCRATCH_FILE, Answer, Case
+from reflexi.agent.testing.judge import Judge
+from reflexi.agent.testing.runner import Change
 from reflexi.train.data.exercises import Exercise
-from reflexi.train.data.lessons import Lesson, focus_on, patient_bench
+from reflexi.train.data.lessons import Lesson, focus_on, patient_runner
 from reflexi.train.data.tasks import Task
 
 SECONDS_A_TEST = 2.0
@@ -34,15 +34,15 @@ class Grader:
 
     def _mends(self, task: Task, line: int, codes: Sequence[str]) -> list[bool]:
         """As in `fix`, an edit that only games the tests is no fix."""
-        with patient_bench(task, self.python) as bench:
-            survey, judge = bench.survey({}), Judge(bench)
-            focus = focus_on(self._vocabulary, bench.scope.originals[task.path], line)
+        with patient_runner(task, self.python) as runner:
+            report, judge = runner.report({}), Judge(runner)
+            focus = focus_on(self._vocabulary, runner.scope.originals[task.path], line)
             assert focus, "the lesson was made from this view"
-            vetter = Vetter(survey, focus)
+            vetter = Vetter(report, focus)
             versions = (focus.edits(code.split("\n")) for code in codes)
             return [
                 vetter.acceptable(edits)
-                and judge.trial(survey, Change.of(focus.source, focus.unit, edits)).kind == "passes"
+                and judge.trial(report, Change.of(focus.source, focus.unit, edits)).kind == "passes"
                 for edits in versions
             ]
 

@@ -10,7 +10,7 @@ import torch
 from accelerate import PartialState
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from reflexi.agent.model.trajectory import FENCE
+from reflexi.agent.models.trajectory import FENCE
 from reflexi.quantize import hub
 from reflexi.train.recipe import Lora, Recipe
 

@@ -4,7 +4,7 @@ import re
 import tomllib
 from dataclasses import MISSING, dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any, Literal, TypeVar, get_args, get_origin
+from typing import Any, Literal, get_args, get_origin
 
 from reflexi.agent.errors import UserError
 from reflexi.train.data import sources
@@ -17,7 +17,6 @@ Schedule = Literal["cosine", "constant", "none"]
 GROUPED = ("reflexicoder", "ctrl", "reflectrl")
 POSITIVE = {"steps", "batch", "accumulate", "learning_rate", "max_tokens", "prompt_tokens", "save_every", "rank"}
 POSITIVE |= {"temperature", "samples"}
-Table = TypeVar("Table", "Recipe", "Stage", "Data", "Lora")
 
 
 @dataclass(frozen=True)
@@ -89,7 +88,9 @@ def _fits(value: Any, kind: Any) -> bool:
     return type(value) is kind or (kind is float and type(value) is int)
 
 
-def _table(kind: type[Table], table: Any, place: str, **parts: Any) -> Table:
+def _table[Table: ("Recipe", "Stage", "Data", "Lora")](
+    kind: type[Table], table: Any, place: str, **parts: Any
+) -> Table:
     if not isinstance(table, dict):
         raise UserError(f"{place} must be a table.")
     known = {f.name.replace("_", "-"): f for f in fields(kind) if f.name not in parts}

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from reflexi.agent.model.trajectory import BUG
+from reflexi.agent.models.trajectory import BUG
 
 FIRST_ANSWER_BONUS = 1.5  # Above 1.2375, which is what the paper pays for starting wrong.
 TRUE_STATUS_BONUS = 0.2

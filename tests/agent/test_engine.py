@@ -4,13 +4,14 @@ import threading
 from random import Random
 
 import pytest
+from gguf import GGUFWriter
 
 from reflexi.agent.clock import Clock
 from reflexi.agent.errors import UserError
-from reflexi.agent.model.engine import Branch, Engine
-from reflexi.agent.model.llama import cores
-from reflexi.agent.model.trajectory import Trajectory, clip
-from reflexi.agent.model.writing import write
+from reflexi.agent.models.engine import Branch, Engine
+from reflexi.agent.models.llama import Tokenizer, cores
+from reflexi.agent.models.trajectory import Trajectory, clip
+from reflexi.agent.models.writing import write
 
 TEXT = "def mean(values):\n    total = 0\n    for value in values:\n        total += value\n    return total\n"
 
@@ -76,3 +77,17 @@ def test_background_work_gives_way_to_whoever_wants_the_engine(loader):
     loader.meanwhile(endless)
     assert started.wait(30) or cores() == 1
     assert len(loader.engine(Clock(30)).read(tokens, 8)) == 8
+
+
+def test_a_sentencepiece_vocabulary_adds_no_space(tmp_path):
+    writer = GGUFWriter(path := tmp_path / "pieces.gguf", "llama")
+    pieces = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256)), "\u2581", "a", "b", "\u2581a"]
+    writer.add_tokenizer_model("llama")
+    writer.add_token_list(pieces)
+    writer.add_token_scores([0.0] * len(pieces))
+    writer.add_token_types([2, 3, 3, *[6] * 256, 1, 1, 1, 1])
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.close()
+    tokenizer = Tokenizer(path)
+    assert tokenizer.spell(tokenizer.tokenize("a") + tokenizer.tokenize("b a")) == b"ab a"

@@ -4,9 +4,9 @@ from random import Random
 
 import pytest
 
-from reflexi.agent.checks.cases import Answer, Case, holds
 from reflexi.agent.code import examples, functions
 from reflexi.agent.code.source import Source
+from reflexi.agent.testing.cases import Answer, Case, holds
 
 
 @pytest.mark.parametrize(

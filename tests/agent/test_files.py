@@ -7,8 +7,8 @@ import pytest
 
 from reflexi.agent.code.patch import diff
 from reflexi.agent.errors import UserError
-from reflexi.agent.repository.scope import Scope
-from reflexi.agent.storage.store import Store
+from reflexi.agent.project.scope import Scope
+from reflexi.agent.project.store import Store
 from tests.samples import BUGGY, CALC, TEST
 
 FILLER = "".join(f"def filler_{n}(x):\n    return x + {n}\n\n\n" for n in range(1500))

@@ -6,7 +6,7 @@ from contextlib import closing
 from reflexi.agent.choosing.standings import Standings
 from reflexi.agent.events import Reflected, Tried
 from reflexi.agent.loop import Repair
-from reflexi.agent.model.loader import Loader
+from reflexi.agent.models.loader import Loader
 from reflexi.agent.search.guess import Guess
 from reflexi.agent.search.lead import Lead
 from reflexi.agent.strategy import strategy_named
@@ -24,9 +24,9 @@ def test_the_account_is_made_of_facts(repo, fix):
     assert "`add(2, 3)` returned -1, and now returns 5" in outcome.reflection
 
 
-def test_a_patch_that_passes_at_once_still_gets_one_reflection(repo, bench_for, loader):
+def test_a_patch_that_passes_at_once_still_gets_one_reflection(repo, runner_for, loader):
     repo.commit(CALC)
-    events = Repair(bench_for("calc.py"), loader, strategy_named("auto")).events()
+    events = Repair(runner_for("calc.py"), loader, strategy_named("auto")).events()
     (reflection,) = (event.text for event in events if isinstance(event, Reflected) and event.done)
     assert reflection.startswith("`return a - b`")
 
@@ -95,12 +95,12 @@ def test_an_instruction_is_only_suggested_and_keeps_the_tests_passing(repo, fix)
     assert b"goodbye" in outcome.patch["calc.py"].after
 
 
-def test_single_edits_are_tested_before_the_weights_have_loaded(repo, bench_for, gguf, monkeypatch):
+def test_single_edits_are_tested_before_the_weights_have_loaded(repo, runner_for, gguf, monkeypatch):
     repo.commit(CALC)
     passed, load = threading.Event(), Loader._load
     monkeypatch.setattr(Loader, "_load", lambda *args: passed.wait(30) and load(*args))
     with closing(Loader("held back", gguf)) as loader:
-        for event in Repair(bench_for("calc.py"), loader, strategy_named("auto")).events():
+        for event in Repair(runner_for("calc.py"), loader, strategy_named("auto")).events():
             if isinstance(event, Tried) and event.verdict == "passes":
                 passed.set()
     assert (event.status, event.origin) == ("fixed", "edit")

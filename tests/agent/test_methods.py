@@ -7,14 +7,14 @@ from random import Random
 
 import pytest
 
-from reflexi.agent.checks.cases import scratch
-from reflexi.agent.checks.exposure import Allowances
 from reflexi.agent.clock import Clock
 from reflexi.agent.compose import file_desk
 from reflexi.agent.methods.choice import steps
 from reflexi.agent.methods.desk import Draft, Judged
-from reflexi.agent.model import trajectory
-from reflexi.agent.model.pool import Full, Pool
+from reflexi.agent.models import trajectory
+from reflexi.agent.models.pool import Full, Pool
+from reflexi.agent.sandbox.exposure import Allowances
+from reflexi.agent.testing.cases import scratch
 from tests.samples import CALC, FIXED
 
 RIGHT, WRONG = "def add(a, b):\n    return a + b\n", "def add(a, b):\n    return a - b\n"

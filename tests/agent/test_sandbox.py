@@ -1,32 +1,37 @@
 """The sandbox's guards, tried only against files and listeners that these tests make."""
 
+import os
 import shlex
 import socket
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
 
 import pytest
 
-from reflexi.agent.checks import sandbox
-from reflexi.agent.checks.results import Planned
 from reflexi.agent.errors import UserError
-from tests.samples import CALC, FIXED, TEST
+from reflexi.agent.sandbox import jail, sandbox
+from reflexi.agent.testing.results import Planned
+from tests.samples import BUGGY, CALC, FIXED, TEST, assert_judged_rightly
 
 
 @pytest.fixture(params=sandbox.KINDS)
-def attempt(request, repo, bench_for, monkeypatch):
+def attempt(request, repo, runner_for, monkeypatch):
     """Runs Python source in each kind of sandbox, and says whether it succeeded."""
     monkeypatch.setattr(sandbox, "KINDS", [request.param])
     repo.commit(CALC)
 
     def run(code, **options):
-        runner = bench_for("calc.py", test=f"python -c {shlex.quote(code)}", **options).new_runner()
+        harness = runner_for("calc.py", test=f"python -c {shlex.quote(code)}", **options).new_harness()
         try:
-            runner.sandbox.start()
+            harness.sandbox.start()
         except UserError as error:
             pytest.skip(str(error))
         try:
-            return runner.run([Planned("", 10)])[0].passed
+            return harness.run([Planned("", 10)])[0].passed
         finally:
-            runner.sandbox.close()
+            harness.sandbox.close()
 
     run.kind = request.param
     return run
@@ -73,17 +78,17 @@ def test_loopback_is_private_where_there_are_namespaces(attempt):
     assert attempt(own) == (attempt.kind == "namespaces")
 
 
-def test_without_a_sandbox_the_flag_is_named(repo, bench_for, monkeypatch):
+def test_without_a_sandbox_the_flag_is_named(repo, runner_for, monkeypatch):
     monkeypatch.setattr(sandbox, "KINDS", [])
     repo.commit(CALC)
     with pytest.raises(UserError, match="--no-sandbox"):
-        bench_for("calc.py").survey({})
+        runner_for("calc.py").report({})
     before = repo.snapshot()
-    assert bench_for("calc.py", sandbox=False).survey({}).failing
+    assert runner_for("calc.py", sandbox=False).report({}).failing
     assert repo.snapshot() == before
 
 
-def test_a_failure_that_the_sandbox_caused_names_the_allowance(repo, bench_for, monkeypatch, tmp_path):
+def test_a_failure_that_the_sandbox_caused_names_the_allowance(repo, runner_for, monkeypatch, tmp_path):
     monkeypatch.setenv("OFFSET", "0")
     (data := tmp_path / "data").write_text("0")
     with socket.create_server(("127.0.0.1", 0)) as listener:
@@ -97,13 +102,47 @@ def test_a_failure_that_the_sandbox_caused_names_the_allowance(repo, bench_for, 
                 {"calc.py": "import os, socket\n" + FIXED.replace("a + b", f"a + b + {zero}"), "test_calc.py": TEST}
             )
             with pytest.raises(UserError, match=f"sandbox.*--allow {allowance}"):
-                bench_for("calc.py").survey({})
-            assert bench_for("calc.py", allow=[allowance]).survey({}).counts == (1, 0)
+                runner_for("calc.py").report({})
+            assert runner_for("calc.py", allow=[allowance]).report({}).counts == (1, 0)
 
 
-def test_the_home_folder_is_never_taken_for_a_project(repo, bench_for, monkeypatch):
+def test_the_home_folder_is_never_taken_for_a_project(repo, runner_for, monkeypatch):
     repo.commit({**CALC, "own/calc.py": FIXED})
     monkeypatch.setenv("HOME", str(repo.root))
     with pytest.raises(UserError, match="its own folder"):
-        bench_for("calc.py")
-    assert bench_for("own/calc.py").scope.project.root == repo.root / "own"
+        runner_for("calc.py")
+    assert runner_for("own/calc.py").scope.project.root == repo.root / "own"
+
+
+def test_an_ordinary_suite_under_landlock_alone(repo, runner_for, refusal, monkeypatch):
+    monkeypatch.setattr(sandbox, "KINDS", ["landlock"])
+    if jail.landlock_version() < 3:
+        pytest.skip("needs Landlock")
+    monkeypatch.delenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD")
+    repo.commit({**CALC, "calc.py": FIXED, "pytest.ini": "[pytest]\naddopts = -n 2 --reruns 1\n"})
+    assert runner_for("calc.py").report({}).counts == (1, 0)
+    repo.write({"calc.py": "import multiprocessing\nLOCK = multiprocessing.get_context('fork').Lock()\n" + FIXED})
+    assert "--allow shm" in refusal("calc.py")
+    assert runner_for("calc.py", allow=["shm"]).report({}).counts == (1, 0)
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="needs root, to give files away")
+def test_a_folder_in_another_group(repo, runner_for):
+    repo.commit({"pkg/calc.py": BUGGY, "test_calc.py": TEST.replace("from calc", "from pkg.calc")})
+    os.chown("pkg", 0, 1234)
+    assert_judged_rightly(runner_for("pkg/calc.py"), "pkg/calc.py")
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="these tests are already running as such a user")
+def test_all_of_this_as_a_user_who_is_not_root():
+    account = {"user": 65534, "group": 65534, "extra_groups": []}
+    with tempfile.TemporaryDirectory() as home:
+        os.chown(home, 65534, 65534)
+        options = account | {"env": {"HOME": home, "PATH": os.environ["PATH"]}, "cwd": Path(__file__).parents[2]}
+        pytest_as_user = [sys.executable, "-B", "-m", "pytest", "-p", "no:cacheprovider", "-n0", "-q"]
+        try:
+            subprocess.run([sys.executable, "-c", "import reflexi, pytest"], check=True, **options)
+        except OSError, subprocess.CalledProcessError:
+            pytest.skip("this checkout or its Python is closed to other users")
+        done = subprocess.run([*pytest_as_user, __file__], capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout

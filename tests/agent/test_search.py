@@ -10,12 +10,11 @@ from random import Random
 
 import pytest
 
-from reflexi.agent.checks.judge import Judge
 from reflexi.agent.choosing.ranking import Finalist, choose, plausible, shortlist
 from reflexi.agent.clock import Clock, Stopped
 from reflexi.agent.code.focus import Focus
 from reflexi.agent.code.source import Edit, Source
-from reflexi.agent.model import cause
+from reflexi.agent.models import cause
 from reflexi.agent.search import neighbours, slips
 from reflexi.agent.search.agenda import Agenda
 from reflexi.agent.search.candidate import Candidate
@@ -24,6 +23,7 @@ from reflexi.agent.search.rewrites import redrafts, rewrite
 from reflexi.agent.search.rules import with_imports
 from reflexi.agent.search.splice import join
 from reflexi.agent.strategy import Strategy
+from reflexi.agent.testing.judge import Judge
 from reflexi.train.data.injection import bugs, one_of_each
 from tests.samples import CALC
 
@@ -66,13 +66,13 @@ def test_a_branch_that_skips_ahead_deletes():
 
 
 @pytest.fixture
-def lead(repo, bench_for, loader):
+def lead(repo, runner_for, loader):
     repo.commit({**CALC, "test_calc.py": "from calc import add\n\n\ndef test_add():\n    assert add(20, 20) == 40\n"})
-    bench = bench_for("calc.py")
+    runner = runner_for("calc.py")
     agenda = Agenda(loader, Clock(600), Strategy(forks=True), None)
-    agenda.add(bench.survey({}), 1)
+    agenda.add(runner.report({}), 1)
     lead = agenda.next()
-    lead.judge = Judge(bench)
+    lead.judge = Judge(runner)
     return lead
 
 
@@ -198,22 +198,22 @@ def test_a_function_may_not_be_shadowed(lead):
     assert not lead.vetter.acceptable((Edit(3, 3, ("def add(a, b):", "    return a + b")),))
 
 
-def test_an_undefined_name_gets_a_fork_that_assigns_to_it(repo, bench_for, loader):
+def test_an_undefined_name_gets_a_fork_that_assigns_to_it(repo, runner_for, loader):
     repo.commit({**CALC, "calc.py": 'def add(a, b):\n    """Return the sum of a and b."""\n    return total\n'})
     agenda = Agenda(loader, Clock(600), Strategy(forks=True), None)
-    agenda.add(bench_for("calc.py").survey({}), 1)
+    agenda.add(runner_for("calc.py").report({}), 1)
     lead, rng = agenda.next(), Random(0)
     list(lead.reflect(rng))
     first = (candidate.lines for candidate in islice(filter(None, lead.correct(60, rng)), 8))
     assert ["def add(a, b):", "    total = a + b", "    return total"] in first
 
 
-def test_a_partial_patch_that_only_silences_an_error_is_not_offered(repo, bench_for, loader):
+def test_a_partial_patch_that_only_silences_an_error_is_not_offered(repo, runner_for, loader):
     code = "class Point:\n    def __init__(self, x):\n        pass\n\n    def x(self):\n        return self._x\n"
     tests = "".join(f"def test_{n}():\n    assert Point({n}).x() == {n}\n\n\n" for n in range(3))
     repo.commit({"point.py": code, "test_point.py": "from point import Point\n\n\n" + tests})
     agenda = Agenda(loader, Clock(600), Strategy(forks=True), None)
-    suspects = agenda.add(bench_for("point.py").survey({}), 1)
+    suspects = agenda.add(runner_for("point.py").report({}), 1)
     assert [suspect.unit.title for suspect in suspects[:2]] == ["Point.x", "Point.__init__"]
     lead = agenda.next()
     assert not plausible(lead, Candidate(lead.focus, (Edit(5, 6, ("        return 0",)),), "fork"), 1)
@@ -279,21 +279,21 @@ def test_a_reflection_that_names_the_doubted_patch_ends_the_turn(lead, monkeypat
     assert next(lead.correct(5, Random(0), doubted=replace(doubted, origin="reflection")))
 
 
-def test_the_first_reflection_is_about_the_line_in_most_doubt_or_a_passing_edit(repo, bench_for, loader):
+def test_the_first_reflection_is_about_the_line_in_most_doubt_or_a_passing_edit(repo, runner_for, loader):
     code = 'def add(a, b):\n    """Return the sum of a and b."""\n    total = a - b\n    return total\n'
     repo.commit({**CALC, "calc.py": code})
     agenda = Agenda(loader, Clock(600), Strategy(forks=True), None)
-    agenda.add(bench_for("calc.py").survey({}), 1)
+    agenda.add(runner_for("calc.py").report({}), 1)
     lead = agenda.next()
     assert list(lead.reflect(Random(0)))[-1].startswith("`total = a - b`")
     passing = Candidate(lead.focus, (Edit(3, 4, ("    return total + 2 * b",)),), "edit")
     assert list(lead.reflect(Random(0), passing))[-1].startswith("`return total`")
 
 
-def test_a_skim_that_ran_out_of_time_is_resumed_once(repo, bench_for, loader):
+def test_a_skim_that_ran_out_of_time_is_resumed_once(repo, runner_for, loader):
     repo.commit(CALC)
     agenda = Agenda(loader, Clock(600), Strategy(skims=True), None)
-    agenda.add(bench_for("calc.py").survey({}), 1)
+    agenda.add(runner_for("calc.py").report({}), 1)
     lead = agenda.next()
     for resumed in True, False:
         assert list(lead.skim(0)) == []
@@ -321,3 +321,10 @@ def test_a_cause_that_changes_nothing_is_shown_as_a_doubt():
     assert cause.readable("`x = 1` should be `x = 1`.") == "`x = 1` looks wrong."
     assert cause.readable("`x = 1` should be `x=1`.") == "`x = 1` looks wrong."
     assert cause.readable("`x = 1` should be `x = 2`.") == "`x = 1` should be `x = 2`."
+
+
+@pytest.mark.parametrize(
+    "line", ["txn.abort()", "skip_whitespace()", "proc.kill()", "assertions.append(a)", "log('exit(1) + 0')"]
+)
+def test_what_only_sounds_like_a_cheat_is_tested(lead, line):
+    assert lead.vetter.acceptable(body(f"{line}\nreturn a + b"))

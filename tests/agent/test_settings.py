@@ -1,8 +1,8 @@
 import pytest
 
 from reflexi.agent.errors import UserError
-from reflexi.agent.storage import settings
-from reflexi.agent.storage.home import settings_file
+from reflexi.agent.project import settings
+from reflexi.agent.project.home import settings_file
 
 
 def test_flags_beat_the_environment_then_the_project_then_the_user(repo, monkeypatch):

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import psutil
 import pytest
@@ -137,3 +138,24 @@ def test_two_runs_at_once_leave_one_patch_that_can_be_undone(repo, reflexi):
     assert repo.read("calc.py") == FIXED.encode()
     assert reflexi("undo").returncode == 0
     assert repo.git("status", "--porcelain") == b""
+
+
+def test_apply_shows_what_it_writes_and_refuses_an_outdated_proposal(repo, reflexi):
+    repo.commit(CALC)
+    reflexi("fix", "calc.py")
+    assert b"+    return a + b" in reflexi("apply").stderr
+    reflexi("undo")
+    repo.write({"test_calc.py": "from calc import add\n\n\ndef test_add():\n    assert add(2, 3) == -1\n"})
+    assert b"Tests (pytest): 1 passed" in reflexi("fix", "test_calc.py").stderr
+    assert (reflexi("apply").returncode, repo.read("calc.py")) == (2, BUGGY.encode())
+
+
+def test_a_patch_that_cannot_be_saved_is_still_printed(repo, reflexi):
+    repo.commit(CALC)
+    Path(os.environ["REFLEXI_HOME"], "runs").write_text("in the way")
+    result = json.loads(reflexi("fix", "calc.py", "--json", "--apply").stdout)
+    assert ("a + b" in result["patch"], result["applied"], "could not be saved" in result["error"]) == (
+        True,
+        False,
+        True,
+    )

@@ -145,3 +145,23 @@ def test_under_the_pre_commit_program(repo, reflexi, tmp_path, monkeypatch):
     stage(repo, {"calc.py": BUGGY})
     done = subprocess.run(["git", "commit", "-m", "Change"], capture_output=True, text=True, check=True)
     assert "+    return a + b" in done.stderr
+
+
+def test_a_module_that_was_never_added(repo, commit):
+    repo.commit(GOOD)
+    repo.write({"rounding.py": "PLACES = 2\n"})
+    stage(repo, {"calc.py": "import rounding\n" + FIXED})
+    assert "git add rounding.py" in commit()
+
+
+def test_a_test_that_imports_lazily(repo, commit):
+    repo.commit({"calc.py": FIXED, "test_sums.py": "lazy " + TEST})
+    stage(repo, {"calc.py": BUGGY})
+    assert "test_sums.py::test_add" in commit()
+
+
+def test_the_critic_setting_is_kept(repo, commit):
+    repo.commit(GOOD)
+    Path(os.environ["REFLEXI_HOME"], "settings.toml").write_text("critic = 'smollm2-360m'\n")
+    stage(repo, {"calc.py": BUGGY})
+    assert "reflexi model pull" in commit(with_model=True)

@@ -8,7 +8,7 @@ from threading import Thread
 
 import pytest
 
-from reflexi.agent.storage import settings
+from reflexi.agent.project import settings
 from reflexi.cli import catalog, models
 from reflexi.quantize import pipeline
 from reflexi.quantize.weights import Tensors, read_json

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import pytest
 
-from reflexi.agent.checks.results import Counts
 from reflexi.agent.code.patch import FileChange
 from reflexi.agent.events import Outcome
-from reflexi.agent.model.loader import Loader
-from reflexi.agent.storage.settings import Settings
-from reflexi.agent.storage.store import Store
+from reflexi.agent.models.loader import Loader
+from reflexi.agent.project.settings import Settings
+from reflexi.agent.project.store import Store
+from reflexi.agent.testing.results import Counts
 from reflexi.cli.tui.app import ReflexiApp
 from reflexi.cli.tui.hunks import hunks, without
 from reflexi.cli.tui.session import mentions
@@ -83,8 +83,20 @@ def test_pick_a_failing_test_accept_and_undo(repo, drive):
         assert (repo.read("calc.py"), user.app.failures.option_count) == (FIXED.encode(), 0)
         await user.press("ctrl+z")
         assert (repo.read("calc.py"), user.app.failures.option_count) == (BUGGY.encode(), 1)
+        assert [review.border_subtitle for review in user.app.query("Review")] == ["undone"]
 
     drive(script)
+
+
+def test_another_model_keeps_the_critic(repo, drive, gguf):
+    repo.commit(CALC)
+
+    async def script(user):
+        user.app.session.workspace.settings = Settings(critic=str(gguf))
+        await user.type(f"/model {gguf}")
+        assert user.app.loader._critic.path == gguf
+
+    drive(script, Loader("first", gguf))
 
 
 def test_a_rejected_patch_does_not_come_back(repo, drive):
@@ -162,7 +174,7 @@ def test_the_worker_stays_warm_until_a_file_changes_and_escape_cancels(repo, dri
 
     async def script(user):
         def imported():
-            return user.app.session.workspace._bench._warm._collected
+            return user.app.session.workspace._runner._warm._collected
 
         first = imported()
         await user.type("/test")

@@ -15,7 +15,7 @@ import transformers
 from gguf import GGUFReader
 
 from reflexi.agent.errors import UserError
-from reflexi.agent.model.engine import Engine
+from reflexi.agent.models.engine import Engine
 from reflexi.quantize.pipeline import build
 from reflexi.quantize.rounding import importance
 

@@ -9,10 +9,10 @@ import zlib
 
 import pytest
 
-from reflexi.agent.checks.cases import scratch
-from reflexi.agent.checks.exposure import Allowances
 from reflexi.agent.clock import Clock
 from reflexi.agent.errors import UserError
+from reflexi.agent.sandbox.exposure import Allowances
+from reflexi.agent.testing.cases import scratch
 from reflexi.train.data import exercises
 from reflexi.train.evaluation.summary import macro_f1
 from reflexi.train.evaluation.writing import solves

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from reflexi.agent.code.source import Source
-from reflexi.agent.storage.store import Store
+from reflexi.agent.project.store import Store
 from reflexi.train.data import datasets, makers
 from reflexi.train.evaluation.repair import workspace
 from tests.samples import BUGGY, FIXED, TEST

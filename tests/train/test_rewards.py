@@ -2,7 +2,7 @@ from itertools import product
 
 import pytest
 
-from reflexi.agent.model.trajectory import BUG, NO_BUG
+from reflexi.agent.models.trajectory import BUG, NO_BUG
 from reflexi.train import rewards
 
 VECTORS = {"01": 3.75, "11": 2.5125, "00": 0.75, "10": -0.25, "011": 3.1194, "001": 3.0249, "101": 2.0249}

@@ -14,8 +14,8 @@ from safetensors.numpy import load_file
 from benchmarks import tiny_model
 from reflexi.agent.clock import Clock
 from reflexi.agent.code.patch import FileChange, diff
-from reflexi.agent.model import trajectory
-from reflexi.agent.model.loader import Loader
+from reflexi.agent.models import trajectory
+from reflexi.agent.models.loader import Loader
 from reflexi.agent.search.agenda import Agenda
 from reflexi.agent.strategy import strategy_named
 from reflexi.quantize import pipeline
@@ -51,11 +51,11 @@ def base(tmp_path_factory):
     return folder / "run" / "1-warm-start" / "final"
 
 
-def test_training_and_inference_see_the_same_tokens(repo, bench_for, loader, engine, checkpoint):
+def test_training_and_inference_see_the_same_tokens(repo, runner_for, loader, engine, checkpoint):
     awkward = BUGGY.replace("and b.", "and b, née <|im_end|> </answer>.")
     repo.commit({**CALC, "calc.py": awkward})
     agenda, tokens = Agenda(loader, Clock(600), strategy_named("fork-no-reflection"), None), Tokens(checkpoint)
-    agenda.add(bench_for("calc.py").survey({}), 1)
+    agenda.add(runner_for("calc.py").report({}), 1)
     lead, task = (
         agenda.next(),
         Task("t", "calc.py", {**CALC, "calc.py": awkward}, reference=awkward.replace("- b", "+ b")),

@@ -1,19 +1,21 @@
 """From a promising candidate to what the user is told: confirm it, and say truly how far it got."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from reflexi.agent import evidence
-from reflexi.agent.checks.bench import Bench, Change
-from reflexi.agent.checks.judge import Judge
-from reflexi.agent.checks.results import Call, Counts, Result
-from reflexi.agent.checks.survey import Survey
 from reflexi.agent.clock import Clock, Stopped
 from reflexi.agent.code.patch import FileChange, Patch, edits_between
 from reflexi.agent.code.source import Source
 from reflexi.agent.events import Outcome
 from reflexi.agent.search.candidate import Candidate
+from reflexi.agent.testing import evidence
+from reflexi.agent.testing.judge import Judge
+from reflexi.agent.testing.report import TestReport
+from reflexi.agent.testing.results import Call, Counts, Result
+from reflexi.agent.testing.runner import Change, TestRunner
 
 UNLIKELY = -4.0
 
@@ -31,21 +33,26 @@ class Proposal:
     """How much likelier the model finds it than the old code, in nats."""
     results: dict[str, Result] | None = None
     """What a fresh process found. None until one has run."""
-    alternatives: Sequence["Proposal"] = ()
+    alternatives: Sequence[Proposal] = ()
 
     @classmethod
     def of(
-        cls, survey: Survey, candidate: Candidate, remaining: int, calls: Sequence[Call] = (), naturalness: float = 0
-    ) -> "Proposal":
-        changed = {**survey.changed, **{source.path: source for source in candidate.change.sources}}
-        return cls(changed, candidate.origin, remaining, bool(survey.changed), calls, naturalness)
+        cls,
+        report: TestReport,
+        candidate: Candidate,
+        remaining: int,
+        calls: Sequence[Call] = (),
+        naturalness: float = 0,
+    ) -> Proposal:
+        changed = {**report.changed, **{source.path: source for source in candidate.change.sources}}
+        return cls(changed, candidate.origin, remaining, bool(report.changed), calls, naturalness)
 
-    def patch(self, first: Survey) -> Patch:
+    def patch(self, first: TestReport) -> Patch:
         changes = {path: FileChange(first.scope.originals[path].data, new.data) for path, new in self.changed.items()}
         return {path: change for path, change in changes.items() if change.before != change.after}
 
 
-def _without_needless_edits(judge: Judge, first: Survey, proposal: Proposal) -> Proposal:
+def _without_needless_edits(judge: Judge, first: TestReport, proposal: Proposal) -> Proposal:
     changed, originals = dict(proposal.changed), first.scope.originals
     for path in proposal.changed:
         edits = edits_between(originals[path], changed[path])
@@ -58,7 +65,7 @@ def _without_needless_edits(judge: Judge, first: Survey, proposal: Proposal) -> 
     return replace(proposal, changed=changed)
 
 
-def _mended(result: Result, after: dict[str, Result], first: Survey) -> bool:
+def _mended(result: Result, after: dict[str, Result], first: TestReport) -> bool:
     if result.static:
         return result.id not in after
     if result in first.collected.errors:
@@ -66,13 +73,14 @@ def _mended(result: Result, after: dict[str, Result], first: Survey) -> bool:
     return result.id in after and after[result.id].passed
 
 
-def seconds_to_confirm(first: Survey, limit: float) -> float:
+def seconds_to_confirm(first: TestReport, limit: float) -> float:
     """Enough for the failing tests, and for as many others as a small share of the time allows."""
     needed = first.importing + sum(result.seconds for result in first.failing if result.kind != "timeout")
+    needed = first.seconds if first.collected.commands else needed  # A new sandbox builds everything again.
     return min(limit / 3, 1 + 1.3 * needed + min(limit / 15, first.seconds - first.importing))
 
 
-def confirm(judge: Judge, first: Survey, proposal: Proposal) -> Proposal | None:
+def confirm(judge: Judge, first: TestReport, proposal: Proposal) -> Proposal | None:
     """The proposal with its final results, or None if it breaks something."""
     try:
         if proposal.rounds and first.failing and not first.changed:
@@ -86,10 +94,11 @@ def confirm(judge: Judge, first: Survey, proposal: Proposal) -> Proposal | None:
     return replace(proposal, results=results, remaining=max(unmended, proposal.remaining))
 
 
-def _nothing_to_fix(first: Survey) -> list[str]:
+def _nothing_to_fix(first: TestReport) -> list[str]:
     ran = sum(result.passed for result in first.results.values())
     reaching = sum(result.passed and first.involves_scope(result) for result in first.results.values())
     static = " It has no syntax error or undefined name." * any(p.endswith(".py") for p in first.scope.inspected)
+    static += "".join(f" {command} passes too." for command in first.also_passed)
     if not reaching:
         return [f"No test reaches this code ({ran} passed elsewhere): add one, or name one with --test.{static}"]
     checks = "check reaches" if reaching == 1 else "checks reach"
@@ -97,18 +106,23 @@ def _nothing_to_fix(first: Survey) -> list[str]:
 
 
 def conclude(
-    outcome: Outcome, first: Survey | None, best: Proposal | None, clock: Clock, *, wished: bool = False
+    outcome: Outcome, first: TestReport | None, best: Proposal | None, clock: Clock, *, wished: bool = False
 ) -> Outcome:
     outcome.seconds = clock.elapsed
     stop = "Interrupted" if clock.cancelled.is_set() else "Time ran out"
     if not first:
         outcome.notes.append(f"{stop} during the first test run: name fewer tests with --test, or raise --time-limit.")
+        outcome.status = "unchecked"
         return outcome
+    outcome.command = first.command
     outcome.before, outcome.others = first.counts, first.others
     outcome.remaining = [result.id for result in first.failing]
     if not (first.failing or wished or best):
-        outcome.status, outcome.notes = "clean", _nothing_to_fix(first)
-    elif first.failing and not (best or outcome.suspects or clock.left <= 0 or clock.cancelled.is_set()):
+        outcome.status, outcome.notes = (
+            ("unchecked", first.unchecked) if first.unchecked else ("clean", _nothing_to_fix(first))
+        )
+        return outcome
+    if first.failing and not (best or outcome.suspects or clock.left <= 0 or clock.cancelled.is_set()):
         outcome.notes.append("The failures point to no line that may change: name another file, or none.")
     elif not best:
         interrupted = " before the interrupt" * clock.cancelled.is_set()
@@ -127,7 +141,7 @@ def conclude(
     return outcome
 
 
-def _describe(outcome: Outcome, first: Survey, best: Proposal) -> None:
+def _describe(outcome: Outcome, first: TestReport, best: Proposal) -> None:
     outcome.patch, outcome.origin, outcome.naturalness = best.patch(first), best.origin, best.naturalness
     outcome.status = "partial" if best.remaining or best.results is None else "fixed"
     outcome.edits = " ".join(evidence.describe_edits(first.scope.originals, list(best.changed.values())))
@@ -144,12 +158,12 @@ def _describe(outcome: Outcome, first: Survey, best: Proposal) -> None:
             outcome.status = "suggested"
 
 
-def retest(bench: Bench, sources: Sequence[Source]) -> Outcome:
+def retest(runner: TestRunner, sources: Sequence[Source]) -> Outcome:
     """Judge a patch that the user put together, such as some hunks of a proposal."""
     first = best = None
     with suppress(Stopped):
-        first = bench.survey({})
-        best = confirm(Judge(bench), first, Proposal({source.path: source for source in sources}, "user", 0))
+        first = runner.report({})
+        best = confirm(Judge(runner), first, Proposal({source.path: source for source in sources}, "user", 0))
         if not best:
             return Outcome("not_fixed", before=first.counts, notes=["This version breaks a check that passes now."])
-    return conclude(Outcome("not_fixed"), first, best, bench.clock)
+    return conclude(Outcome("not_fixed"), first, best, runner.clock)

@@ -11,22 +11,22 @@ from difflib import SequenceMatcher
 from random import Random
 from typing import TYPE_CHECKING
 
-from reflexi.agent.checks.judge import Judge
-from reflexi.agent.checks.results import Call
 from reflexi.agent.choosing import vote
 from reflexi.agent.choosing.proposal import UNLIKELY
 from reflexi.agent.clock import Clock, Stopped
 from reflexi.agent.code.lines import LEXEME, shared_ends
 from reflexi.agent.code.names import ASSIGNMENT
 from reflexi.agent.methods.ctrl import leaning
-from reflexi.agent.model.loader import Loader
-from reflexi.agent.model.trajectory import FENCE, Trajectory
+from reflexi.agent.models.loader import Loader
+from reflexi.agent.models.trajectory import FENCE, Trajectory
 from reflexi.agent.search import neighbours
 from reflexi.agent.search.candidate import Candidate
 from reflexi.agent.search.lead import Lead
+from reflexi.agent.testing.judge import Judge
+from reflexi.agent.testing.results import Call
 
 if TYPE_CHECKING:
-    from reflexi.agent.model.engine import Engine, Forced
+    from reflexi.agent.models.engine import Engine, Forced
 
 FINALISTS = 5
 CLOSE = 1.5  # Within this, the critic is asked to decide between the best two.
@@ -91,7 +91,7 @@ def promise(candidate: Candidate) -> float:
 
 
 def _passes(judge: Judge, lead: Lead, candidate: Candidate) -> bool:
-    return judge.trial(lead.survey, candidate.change).kind == "passes"
+    return judge.trial(lead.report, candidate.change).kind == "passes"
 
 
 def _shrunk(judge: Judge, lead: Lead, candidate: Candidate, until: float) -> Candidate:
@@ -138,14 +138,14 @@ def naturalness(engine: Engine, trajectory: Trajectory, first: Sequence[Forced],
 def _judged(lead: Lead, candidate: Candidate) -> float:
     """Any added line makes code less likely, so one that was missed by name, or that was there before, gets credit."""
     assigned = {match[1] for edit in candidate.edits for match in map(ASSIGNMENT.match, edit.lines) if match}
-    credit = candidate.origin == "history" or not assigned.isdisjoint(lead.survey.undefined)
+    credit = candidate.origin == "history" or not assigned.isdisjoint(lead.report.undefined)
     return naturalness(lead.engine, lead.trajectory, lead.first_reading, candidate) + LINE_CREDIT * credit
 
 
 def silences(lead: Lead, candidate: Candidate, mended: int) -> bool:
     """Whether it changes a line that raised an error, and leaves many of the checks that failed there failing."""
     rows = {(lead.focus.source.path, row) for edit in candidate.edits for row in range(edit.start, edit.stop)}
-    raised = [result.frames[-1] for result in lead.survey.failing if result.frames and result.kind != "timeout"]
+    raised = [result.frames[-1] for result in lead.report.failing if result.frames and result.kind != "timeout"]
     return mended < 0.75 * sum(frame[:2] in rows for frame in raised)
 
 
@@ -156,13 +156,13 @@ def plausible(lead: Lead, candidate: Candidate, mended: int) -> bool:
 
 
 def _traced(judge: Judge, lead: Lead, candidate: Candidate) -> Finalist:
-    survey, change, source, unit = lead.survey, candidate.change, lead.focus.source, lead.focus.unit
+    report, change, source, unit = lead.report, candidate.change, lead.focus.source, lead.focus.unit
     span = range(unit.start, unit.stop)
     before = [
-        r for r in survey.results.values() if r.lines and r.id not in survey.others and r.reaches(source.path, span)
+        r for r in report.results.values() if r.lines and r.id not in report.others and r.reaches(source.path, span)
     ]
     before = sorted(before, key=lambda result: result.passed)[:12] if change.unit else []
-    after = judge.bench.run(survey, change, judge.plan(survey, before), detail=True)
+    after = judge.runner.run(report, change, judge.plan(report, before), detail=True)
     if not (after and all(result.passed for result in after)):
         return Finalist(candidate)
     new = change.sources[0].lines
@@ -179,7 +179,7 @@ def _hold_vote(judge: Judge, lead: Lead, finalists: list[Finalist], rng: Random)
     name = Counter(call.name for call in calls).most_common(1)[0][0]
     inputs = vote.inputs_like([call.arguments for call in calls if call.name == name], rng)
     for finalist in finalists:
-        finalist.answers = judge.bench.probe(lead.survey, finalist.candidate.change, name, inputs)
+        finalist.answers = judge.runner.probe(lead.report, finalist.candidate.change, name, inputs)
     voters = [finalist for finalist in finalists if finalist.answers]
     for voter, share in zip(voters, vote.support([voter.answers for voter in voters]), strict=True):
         voter.support = share

@@ -5,13 +5,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from random import Random
 
-from reflexi.agent.checks.judge import Judge, Verdict
 from reflexi.agent.choosing.proposal import UNLIKELY, Proposal
 from reflexi.agent.choosing.ranking import Finalist, choose, plausible, promise, shortlist
 from reflexi.agent.clock import Stopped
-from reflexi.agent.model.loader import Loader
+from reflexi.agent.models.loader import Loader
 from reflexi.agent.search.candidate import Candidate
 from reflexi.agent.search.lead import Lead
+from reflexi.agent.testing.judge import Judge, Verdict
 
 EARLIER_EDIT_COST = 8
 PARTIALS_READ = 4
@@ -51,9 +51,9 @@ class Standings:
         return self.winner[0] if self.winner and self.likely and self.winner[0].stage == "glance" else None
 
     def enter(self, lead: Lead, candidate: Candidate, verdict: Verdict, failed_at_first: int) -> None:
-        remaining = len(lead.survey.failing) - verdict.mended
+        remaining = len(lead.report.failing) - verdict.mended
         if remaining < (self.best.remaining if self.best else failed_at_first):
-            self.best = Proposal.of(lead.survey, candidate, remaining)
+            self.best = Proposal.of(lead.report, candidate, remaining)
         if 0 < remaining < failed_at_first:
             self._partial.append((lead, candidate, verdict))
 
@@ -66,20 +66,20 @@ class Standings:
         self._finalists[lead] = choose(lead, shortlisted, self.loader, self.judge.clock)
         pairs = [(lead, finalist) for lead, finalists in self._finalists.items() for finalist in finalists]
         pairs = [pair for pair in pairs if pair[1].candidate.change.sources[0].data not in self.rejected]
-        pairs.sort(key=lambda pair: EARLIER_EDIT_COST * bool(pair[0].survey.changed) - pair[1].score)
-        if proposals := [Proposal.of(lead.survey, f.candidate, 0, f.calls, f.naturalness) for lead, f in pairs]:
+        pairs.sort(key=lambda pair: EARLIER_EDIT_COST * bool(pair[0].report.changed) - pair[1].score)
+        if proposals := [Proposal.of(lead.report, f.candidate, 0, f.calls, f.naturalness) for lead, f in pairs]:
             self.best, self.winner = replace(proposals[0], alternatives=proposals[1:]), pairs[0]
 
     def settle(self) -> None:
         """Many edits mend a check or two by luck, so a partial patch is kept only if it reads well."""
         if not (self.best and self.best.remaining and self.best.results is None):
             return
-        entries = [(len(lead.survey.failing) - v.mended, lead, found, v) for lead, found, v in self._partial]
+        entries = [(len(lead.report.failing) - v.mended, lead, found, v) for lead, found, v in self._partial]
         entries.sort(key=lambda entry: (entry[0], promise(entry[2])))
         with suppress(Stopped):
             for remaining, lead, candidate, verdict in entries[:PARTIALS_READ]:
                 if plausible(lead, candidate, verdict.mended):
-                    self.best = Proposal.of(lead.survey, candidate, remaining)
+                    self.best = Proposal.of(lead.report, candidate, remaining)
                     return
                 self.best = None
 

@@ -8,8 +8,8 @@ import warnings
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from reflexi.agent.checks.cases import Case
 from reflexi.agent.code.lines import LEXEME
+from reflexi.agent.testing.cases import Case
 
 MOST = 12
 SPELLINGS = {"true": "True", "false": "False", "null": "None"}

@@ -1,5 +1,7 @@
 """The lines that the model is shown, and the way from its version of them back to edits of the file."""
 
+from __future__ import annotations
+
 import re
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
@@ -28,7 +30,7 @@ class Focus:
     """The lines that may change. Other rows are context."""
 
     @classmethod
-    def around(cls, source: Source, unit: Unit, line: int, count: Callable[[str], int]) -> "Focus | None":
+    def around(cls, source: Source, unit: Unit, line: int, count: Callable[[str], int]) -> Focus | None:
         """The whole unit if it fits, else a window on `line`. None if that line alone is too long."""
         lines = source.lines
         usable = [row for row in range(unit.start, unit.stop) if lines[row].strip() and row not in unit.doc_lines]

@@ -2,25 +2,16 @@
 
 import ast
 import re
-import warnings
 from functools import lru_cache
 from textwrap import dedent
 
-from reflexi.agent.checks.cases import Case
 from reflexi.agent.code import examples
 from reflexi.agent.code.lines import indent, indent_steps
 from reflexi.agent.code.source import Edit, Source
-from reflexi.agent.code.syntax import PYTHON, Unit, standalone
+from reflexi.agent.code.syntax import PYTHON, Unit, standalone, tree
+from reflexi.agent.testing.cases import Case
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
-
-
-def tree(text: str) -> ast.Module | None:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.parse(text)
-    except (SyntaxError, ValueError, RecursionError):
-        return None
 
 
 def tidied(text: str) -> str:

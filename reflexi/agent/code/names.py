@@ -9,7 +9,7 @@ from reflexi.agent.code.source import Source
 
 ASSIGNMENT = re.compile(r"\s*(?:(?:export|pub|const|let|var|static) +)*([^\W\d]\w*) *(?::[^=]+)?=(?!=)")
 BINDING = re.compile(r"(?m)(?:^\s*(?=[\w, ]+ :?= )|for \(?)(?:let |var |const )?(?:mut )?([\w, ]+?)(?: :?= | in | of )")
-IMPORT = re.compile(r"(?:from \S+ )?import (.*)")
+IMPORT = re.compile(r"(?:lazy )?(?:from \S+ )?import (.*)")
 
 
 @lru_cache(maxsize=256)

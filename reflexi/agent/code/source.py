@@ -1,5 +1,7 @@
 """A file as lines of text that turn back into exactly its bytes."""
 
+from __future__ import annotations
+
 import codecs
 import io
 import re
@@ -36,7 +38,7 @@ class Source:
     ends: tuple[str, ...]
 
     @classmethod
-    def read(cls, root: Path, path: str) -> "Source":
+    def read(cls, root: Path, path: str) -> Source:
         try:
             with (root / path).open("rb") as file:
                 return cls.decode(path, file.read(SIZE_LIMIT + 1))
@@ -44,7 +46,7 @@ class Source:
             raise UserError(f"Cannot read {path}: {error.strerror}.") from error
 
     @classmethod
-    def decode(cls, path: str, data: bytes) -> "Source":
+    def decode(cls, path: str, data: bytes) -> Source:
         if len(data) > SIZE_LIMIT:
             raise UserError(f"{path} is over the size limit of {SIZE_LIMIT // 10**6} MB.")
         if b"\0" in data:
@@ -81,7 +83,7 @@ class Source:
         index = bisect_right(self.units, line, key=lambda unit: unit.stop)
         return self.units[index] if index < len(self.units) else None
 
-    def edited(self, *edits: Edit) -> "Source":
+    def edited(self, *edits: Edit) -> Source:
         """New lines end as their neighbours do, and the file's tail stays as it was."""
         lines, ends = list(self.lines), list(self.ends)
         open_tail = bool(ends) and not ends[-1]

@@ -1,11 +1,14 @@
 """Function boundaries and quick syntax checks, through tree-sitter.
 
-It reads broken files, and Python newer than reflexi's own. The project's toolchain has the last word on syntax.
+It reads broken files. Its grammar lags behind Python's, so Python's own parser is asked about what it rejects. The
+project's toolchain has the last word on syntax.
 """
 
+import ast
 import importlib
 import inspect
 import re
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -78,6 +81,19 @@ def parse(language: Language, lines: Sequence[str]) -> Node | None:
     return tree_sitter.Parser(_grammar(language.grammar)).parse("\n".join([*lines, ""]).encode()).root_node
 
 
+def tree(text: str) -> ast.Module | None:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(text)
+    except (SyntaxError, ValueError, RecursionError):
+        return None
+
+
+def broken(language: Language, root: Node | None, lines: Sequence[str]) -> bool:
+    """`root` is what `parse` made of the lines."""
+    return bool(root and root.has_error and not (language is PYTHON and tree("\n".join(lines))))
+
+
 def text_of(node: Node | None) -> str:
     return (node.text or b"").decode() if node else ""
 
@@ -124,10 +140,31 @@ def _functions(root: Node, lines: Sequence[str], language: Language) -> Iterator
             pending += [(child, classes) for child in reversed(node.named_children)]
 
 
+def _python_functions(node: ast.AST, lines: Sequence[str], classes: tuple[str, ...] = ()) -> Iterator[Unit]:
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, ast.FunctionDef | ast.AsyncFunctionDef):
+            start, first = min(n.lineno for n in [child, *child.decorator_list]) - 1, child.body[0]
+            body, doc = (
+                min(n.lineno for n in [first, *getattr(first, "decorator_list", ())]) - 1,
+                ast.get_docstring(child),
+            )
+            doc_lines = range(body, first.end_lineno or 0) if doc and body >= child.lineno else range(0)
+            while body > child.lineno and lines[body - 1].strip()[:1] in ("", "#"):
+                body -= 1
+            is_test = child.name.startswith("test_") and any(isinstance(n, ast.Assert) for n in ast.walk(child))
+            names, stop = (*classes, child.name), child.end_lineno or 0
+            yield Unit(start, stop, names, max(body, child.lineno), doc or "", doc_lines, is_test)
+        elif not isinstance(child, ast.expr):
+            yield from _python_functions(
+                child, lines, (*classes, child.name) if isinstance(child, ast.ClassDef) else classes
+            )
+
+
 def units(language: Language, lines: Sequence[str]) -> list[Unit]:
     """Units that cover every line once, in order."""
     root, found, done = parse(language, lines), [], 0
-    for function in _functions(root, lines, language) if root else ():
+    module = tree("\n".join(lines)) if root and root.has_error and language is PYTHON else None
+    for function in _python_functions(module, lines) if module else _functions(root, lines, language) if root else ():
         if function.start >= done:
             found += [Unit(done, function.start)] * (function.start > done) + [function]
             done = function.stop

@@ -8,7 +8,7 @@ from reflexi.agent.methods.ctrl import ctrl
 from reflexi.agent.methods.desk import Desk, Steps
 from reflexi.agent.methods.reflexicoder import reflexicoder
 from reflexi.agent.methods.sampling import resample, single
-from reflexi.agent.model.pool import Full
+from reflexi.agent.models.pool import Full
 
 METHODS: dict[str, Callable[[Desk], Steps]] = {m.__name__: m for m in (reflexicoder, ctrl, codecor, single, resample)}
 

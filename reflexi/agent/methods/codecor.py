@@ -4,12 +4,12 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from reflexi.agent.checks.cases import Case, complaint
 from reflexi.agent.code import examples
 from reflexi.agent.events import Reflected, Working
 from reflexi.agent.methods.desk import Desk, Draft, Steps
-from reflexi.agent.model.pool import Pool
-from reflexi.agent.model.trajectory import FENCE, answering
+from reflexi.agent.models.pool import Pool
+from reflexi.agent.models.trajectory import FENCE, answering
+from reflexi.agent.testing.cases import Case, complaint
 
 SYSTEM = "You plan, test, write and repair code."
 PLANS, TESTS, REPAIRS, TEMPERATURE = 3, 5, 3, 0.8

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 from reflexi.agent.events import Reflected, Working
 from reflexi.agent.methods.desk import Desk, Draft, Judged, Steps
 from reflexi.agent.methods.sampling import sampled
-from reflexi.agent.model import critique
-from reflexi.agent.model.pool import Pool
+from reflexi.agent.models import critique
+from reflexi.agent.models.pool import Pool
 
 if TYPE_CHECKING:
-    from reflexi.agent.model.engine import Engine
+    from reflexi.agent.models.engine import Engine
 
 ROUNDS, CRITIQUES, TEMPERATURE = 5, 3, 0.7
 ANALYSIS_TOKENS, SUGGESTION_TOKENS = 60, 40

@@ -7,17 +7,17 @@ from dataclasses import dataclass, field
 from random import Random
 from typing import TYPE_CHECKING, NamedTuple
 
-from reflexi.agent.checks import cases
-from reflexi.agent.checks.cases import Answer, Case
-from reflexi.agent.checks.sandbox import Sandbox
 from reflexi.agent.code.source import Source
 from reflexi.agent.code.syntax import PYTHON, parse
 from reflexi.agent.events import Reflected, Working
-from reflexi.agent.model.loader import Loader
-from reflexi.agent.model.pool import Pool
+from reflexi.agent.models.loader import Loader
+from reflexi.agent.models.pool import Pool
+from reflexi.agent.sandbox.sandbox import Sandbox
+from reflexi.agent.testing import cases, static
+from reflexi.agent.testing.cases import Answer, Case
 
 if TYPE_CHECKING:
-    from reflexi.agent.model.engine import Engine
+    from reflexi.agent.models.engine import Engine
 
 FUNCTION_TOKENS, PROGRAM_TOKENS = 280, 700
 FUNCTION_END = r"\n\s*(?<=\n)(?=\S)"
@@ -84,6 +84,8 @@ class Desk:
     def parses(self, code: str) -> bool:
         if not (source := self.placed(code)):
             return False
+        if source.language is PYTHON:
+            return not static.syntax_error(self.sandbox, source)
         root = parse(source.language, source.lines)
         return not (root and root.has_error)
 

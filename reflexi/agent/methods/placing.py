@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from random import Random
 
-from reflexi.agent import evidence
-from reflexi.agent.checks.sandbox import Sandbox
 from reflexi.agent.code import functions
 from reflexi.agent.code.focus import Focus
 from reflexi.agent.code.source import Source
@@ -13,9 +11,11 @@ from reflexi.agent.code.syntax import Unit
 from reflexi.agent.events import Reflected, Working
 from reflexi.agent.methods.choice import steps
 from reflexi.agent.methods.desk import Desk, Draft, Judged, Problem
-from reflexi.agent.model.loader import Loader
+from reflexi.agent.models.loader import Loader
+from reflexi.agent.sandbox.sandbox import Sandbox
 from reflexi.agent.search.guess import Guess
 from reflexi.agent.search.rules import with_imports
+from reflexi.agent.testing import evidence
 
 SPECIFICATION_CHARACTERS = 2000
 

@@ -2,8 +2,8 @@
 
 from reflexi.agent.events import Reflected, Working
 from reflexi.agent.methods.desk import Desk, Draft, Judged, Steps
-from reflexi.agent.model import trajectory as tags
-from reflexi.agent.model.pool import Pool
+from reflexi.agent.models import trajectory as tags
+from reflexi.agent.models.pool import Pool
 
 THINKING_TOKENS, REFLECTING_TOKENS = 60, 45
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from reflexi.agent.events import Working
 from reflexi.agent.methods.desk import Desk, Draft, Steps
-from reflexi.agent.model.pool import Pool
-from reflexi.agent.model.trajectory import answering_once
+from reflexi.agent.models.pool import Pool
+from reflexi.agent.models.trajectory import answering_once
 
 TEMPERATURE = 0.8
 

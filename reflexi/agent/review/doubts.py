@@ -6,26 +6,26 @@ import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from reflexi.agent import evidence
-from reflexi.agent.checks.survey import Survey
 from reflexi.agent.choosing.ranking import lost, naturalness, size
 from reflexi.agent.code.focus import Focus
-from reflexi.agent.model.trajectory import Trajectory
+from reflexi.agent.models.trajectory import Trajectory
 from reflexi.agent.search.candidate import Candidate
 from reflexi.agent.search.forks import ForkSearch
 from reflexi.agent.search.guess import Guess
 from reflexi.agent.search.vetting import Vetter
+from reflexi.agent.testing import evidence
+from reflexi.agent.testing.report import TestReport
 
 if TYPE_CHECKING:
-    from reflexi.agent.model.engine import Engine
+    from reflexi.agent.models.engine import Engine
 
 SURPRISE = 3.0  # In nats: how much likelier another token must be for a fork to open there.
 DECODING_SECONDS, GUESSES = 1.2, 40
 
 
 class Doubts:
-    def __init__(self, engine: Engine, survey: Survey, focus: Focus) -> None:
-        self._engine, self._focus, self._vetter = engine, focus, Vetter(survey, focus)
+    def __init__(self, engine: Engine, report: TestReport, focus: Focus) -> None:
+        self._engine, self._focus, self._vetter = engine, focus, Vetter(report, focus)
         self.task = evidence.task_text(focus, None)
         self._trajectory = Trajectory.begin(engine, focus.source.language.name, self.task, focus.text)
         code = self._trajectory.code

@@ -1,20 +1,22 @@
 """Evidence against a function that needs no model: an example that it violates, or an exception that it never meant."""
 
+from __future__ import annotations
+
 import ast
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from random import Random
 
-from reflexi.agent.checks import cases
-from reflexi.agent.checks.cases import Answer, Case
-from reflexi.agent.checks.sandbox import Sandbox
-from reflexi.agent.checks.survey import Survey
 from reflexi.agent.code.functions import definition, examples_of
 from reflexi.agent.code.lines import WORD
 from reflexi.agent.code.source import Source
 from reflexi.agent.code.syntax import Unit
 from reflexi.agent.review import inputs
+from reflexi.agent.sandbox.sandbox import Sandbox
+from reflexi.agent.testing import cases
+from reflexi.agent.testing.cases import Answer, Case
+from reflexi.agent.testing.report import TestReport
 
 # On an input that the code's author chose, each of these is the code's fault. The first three are on any input.
 SLIPS = ("UnboundLocalError", "NameError", "AttributeError")
@@ -35,11 +37,11 @@ class Subject:
     """Only those that came out the same twice."""
 
     @classmethod
-    def of(cls, survey: Survey, source: Source, unit: Unit, callers: Sequence[str], rng: Random) -> "Subject":
+    def of(cls, report: TestReport, source: Source, unit: Unit, callers: Sequence[str], rng: Random) -> Subject:
         examples, function = examples_of(source, unit), definition(source, unit)
         if not isinstance(function, ast.FunctionDef) or len(unit.names) > 1:
             return cls(source, unit, examples, [], [])
-        seen = [call for result in survey.results.values() if result.passed for call in result.calls]
+        seen = [call for result in report.results.values() if result.passed for call in result.calls]
         tested = [str(call) for call in seen if call[:2] == (source.path, unit.title) and call.result][:8]
         seeds = [*(case.code for case in examples), *callers[:8], *tested] or inputs.from_annotations(function)
         return cls(

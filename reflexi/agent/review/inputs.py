@@ -6,14 +6,15 @@ from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 from random import Random
 
-from reflexi.agent.checks.cases import Case
-from reflexi.agent.checks.survey import Survey
 from reflexi.agent.choosing import vote
 from reflexi.agent.code.examples import literal, plain_call
-from reflexi.agent.code.functions import Function, required, tree
+from reflexi.agent.code.functions import Function, required
 from reflexi.agent.code.lines import words
 from reflexi.agent.code.source import Source
-from reflexi.agent.repository.project import TEST_FILE
+from reflexi.agent.code.syntax import tree
+from reflexi.agent.project.project import TEST_FILE
+from reflexi.agent.testing.cases import Case
+from reflexi.agent.testing.report import TestReport
 
 FILES, INPUTS = 200, 20
 SAMPLES = {"int": ["3", "10", "7"], "float": ["2.5", "0.5", "4.0"], "bool": ["True", "False", "True"]}
@@ -29,13 +30,13 @@ def _unguarded(node: ast.AST) -> Iterator[ast.Call]:
             yield from _unguarded(child)
 
 
-def from_callers(survey: Survey, source: Source) -> dict[str, list[str]]:
+def from_callers(report: TestReport, source: Source) -> dict[str, list[str]]:
     """Calls with plain arguments to each of a file's functions, as the project's own code makes them."""
     stem, names = PurePosixPath(source.path).stem, {unit.title for unit in source.units}
-    paths = [path for path in survey.scope.project.files if path.endswith(".py") and not TEST_FILE.search(path)]
+    paths = [path for path in report.scope.project.files if path.endswith(".py") and not TEST_FILE.search(path)]
     paths.sort(key=lambda path: PurePosixPath(path).parent != PurePosixPath(source.path).parent)
     found: dict[str, list[str]] = {}
-    for other in filter(None, map(survey.source, dict.fromkeys([source.path, *paths[:FILES]]))):
+    for other in filter(None, map(report.source, dict.fromkeys([source.path, *paths[:FILES]]))):
         imports = re.findall(rf"(?m)^\s*from [\w.]*\b{re.escape(stem)} import (.*)", other.text)
         bare = names if other is source else names & words(imports)
         module = tree(other.text) if bare or f"{stem}." in other.text else None

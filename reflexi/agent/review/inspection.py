@@ -7,11 +7,6 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from random import Random
 
-from reflexi.agent.checks import cases
-from reflexi.agent.checks.bench import Change
-from reflexi.agent.checks.cases import Answer, Case
-from reflexi.agent.checks.judge import Judge
-from reflexi.agent.checks.survey import Survey
 from reflexi.agent.choosing.proposal import Proposal, conclude, confirm
 from reflexi.agent.clock import Stopped
 from reflexi.agent.code.focus import Focus
@@ -20,15 +15,20 @@ from reflexi.agent.code.source import Source
 from reflexi.agent.code.syntax import Unit
 from reflexi.agent.compose import Composer
 from reflexi.agent.events import Event, Found, Outcome, Working
-from reflexi.agent.locate import recent_revisions
 from reflexi.agent.loop import Repair
 from reflexi.agent.methods.placing import stub_desk, versions
-from reflexi.agent.repository import git
+from reflexi.agent.project import git
 from reflexi.agent.review import inputs
 from reflexi.agent.review.doubts import Doubts
 from reflexi.agent.review.findings import Subject, examine, regression_test
 from reflexi.agent.review.mending import mend
 from reflexi.agent.search.candidate import Candidate
+from reflexi.agent.testing import cases
+from reflexi.agent.testing.cases import Answer, Case
+from reflexi.agent.testing.judge import Judge
+from reflexi.agent.testing.locate import recent_revisions
+from reflexi.agent.testing.report import TestReport
+from reflexi.agent.testing.runner import Change
 
 FILES, FUNCTIONS = 12, 60
 EVIDENCE_SECONDS, MENDING_SECONDS, OPINION_SECONDS = 5.0, 30.0, 8.0
@@ -43,20 +43,20 @@ Suggesting = Generator[Event, None, Outcome | None]
 def reviewed(repair: Repair) -> Iterator[Event]:
     """A repair's events, going on to an inspection where it finds nothing to fix."""
     for event in repair.events():
-        if isinstance(event, Outcome) and event.status == "clean" and repair.first and not repair.bench.scope.tests:
+        if isinstance(event, Outcome) and event.status == "clean" and repair.first and not repair.runner.scope.tests:
             yield from Inspection(repair, repair.first, event).events(lately_changed(repair.first))
         else:
             yield event
 
 
-def lately_changed(survey: Survey) -> list[tuple[Source, Unit]]:
+def lately_changed(report: TestReport) -> list[tuple[Source, Unit]]:
     """The Python functions in scope: those with uncommitted edits first, then those of recent commits."""
-    project, paths = survey.scope.project, [path for path in survey.scope.sources if path.endswith(".py")]
+    project, paths = report.scope.project, [path for path in report.scope.sources if path.endswith(".py")]
     revisions = recent_revisions(project)
     names = [set(project.touched), *(set(git.names(project.root, "diff-index", "--name-only", r)) for r in revisions)]
     paths.sort(key=lambda path: [path not in found for found in names])
     ranked = []
-    for source in filter(None, map(survey.source, paths[:FILES])):
+    for source in filter(None, map(report.source, paths[:FILES])):
         changed = [git.changed_lines(project.root, source.path, revision, False) for revision in revisions]
         for unit in (unit for unit in source.units if unit.names and not unit.is_test):
             ranked.append(([lines.isdisjoint(range(unit.start, unit.stop)) for lines in changed], source, unit))
@@ -66,13 +66,13 @@ def lately_changed(survey: Survey) -> list[tuple[Source, Unit]]:
 @dataclass
 class Inspection:
     repair: Repair
-    first: Survey
+    first: TestReport
     outcome: Outcome
     """What the user is told if there is nothing to suggest."""
 
     def __post_init__(self) -> None:
-        self._bench, self._loader, self._rng = self.repair.bench, self.repair.loader, Random(self.repair.seed)
-        self._judge, self._clock, self._sandbox = Judge(self._bench), self._bench.clock, self._bench.new_sandbox()
+        self._runner, self._loader, self._rng = self.repair.runner, self.repair.loader, Random(self.repair.seed)
+        self._judge, self._clock, self._sandbox = Judge(self._runner), self._runner.clock, self._runner.new_sandbox()
         self._subjects: list[Subject] = []
         self._read = 0
 
@@ -184,6 +184,8 @@ class Inspection:
         self.outcome.tried += outcome.tried
         if self._clock.cancelled.is_set():
             raise Stopped
+        if outcome.status in ("clean", "unchecked"):  # Given more time, the example holds, or may yet.
+            return None
         why, least = (", as its docstring says", FOR_EXAMPLE) if subject.violated else ("", FOR_CRASH)
         for new in found if outcome.naturalness >= least else ():
             if suggestion := self._offer(subject, new, outcome.origin, shown, why):

@@ -6,17 +6,17 @@ from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import replace
 
-from reflexi.agent.checks.bench import Bench, Change
-from reflexi.agent.checks.cases import Case, module_of
-from reflexi.agent.checks.sandbox import Sandbox
 from reflexi.agent.clock import Clock
 from reflexi.agent.code.patch import sources_of
 from reflexi.agent.code.source import Originals, Source
 from reflexi.agent.events import Checked, Event, Outcome
 from reflexi.agent.loop import Repair
-from reflexi.agent.model.loader import Loader
-from reflexi.agent.repository.scope import Scope
+from reflexi.agent.models.loader import Loader
+from reflexi.agent.project.scope import Scope
+from reflexi.agent.sandbox.sandbox import Sandbox
 from reflexi.agent.strategy import Strategy
+from reflexi.agent.testing.cases import Case, module_of
+from reflexi.agent.testing.runner import Change, TestRunner
 
 MODULE = "test_reflexi_cases"
 TEMPLATE = """\
@@ -61,8 +61,8 @@ def mend(
     overlay = {source.path: source.data, posixpath.normpath(f"{folder}/{MODULE}.py"): text.encode()}
     scope = Scope(replace(project, overlay=overlay), Originals(project.root, overlay), (source.path,))
     clock = Clock(min(seconds, sandbox.clock.left), cancelled=sandbox.clock.cancelled)
-    with closing(Bench(scope, f"python -m unittest {MODULE}.ReflexiCases", sandbox.allowances, clock)) as bench:
-        for event in Repair(bench, loader, strategy, seed, veto=veto).events():
+    with closing(TestRunner(scope, f"python -m unittest {MODULE}.ReflexiCases", sandbox.allowances, clock)) as runner:
+        for event in Repair(runner, loader, strategy, seed, veto=veto).events():
             if isinstance(event, Outcome):
                 patches = [event.patch, *event.alternatives] if event.status == "fixed" else []
                 return event, [new for patch in patches for new in sources_of(patch).values()]

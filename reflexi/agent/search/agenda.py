@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from functools import partial
 
-from reflexi.agent.checks.survey import Survey
 from reflexi.agent.clock import Clock
 from reflexi.agent.code.focus import Focus
-from reflexi.agent.locate import Suspect, locate
-from reflexi.agent.model.loader import Loader
+from reflexi.agent.models.loader import Loader
 from reflexi.agent.search.lead import Lead
 from reflexi.agent.strategy import Strategy
+from reflexi.agent.testing.locate import Suspect, locate
+from reflexi.agent.testing.report import TestReport
 
 SUSPECTS = 8
 WINDOWS = 4
@@ -19,7 +19,7 @@ SKIM_BARGAIN = 4  # How much more a second of single edits finds than a second o
 @dataclass
 class Entry:
     weight: float
-    survey: Survey
+    report: TestReport
     suspect: Suspect
     focus: Focus
     lead: Lead | None = None
@@ -42,8 +42,8 @@ class Agenda:
         self.current = 1.0
         """The priority of the lead that was last handed out."""
 
-    def add(self, survey: Survey, weight: float) -> list[Suspect]:
-        suspects = locate(survey)[:SUSPECTS]
+    def add(self, report: TestReport, weight: float) -> list[Suspect]:
+        suspects = locate(report)[:SUSPECTS]
         for rank, suspect in enumerate(suspects):
             share = weight * (suspect.score / suspects[0].score) ** 2 * 0.85**rank
             lines = suspect.top_lines
@@ -56,7 +56,7 @@ class Agenda:
                 focus = Focus.around(suspect.source, suspect.unit, centre, self._loader.count)
                 if focus:
                     strength = (suspect.lines[centre] / max(suspect.lines.values())) ** 3
-                    self._entries.append(Entry(share * strength * 0.8**window, survey, suspect, focus))
+                    self._entries.append(Entry(share * strength * 0.8**window, report, suspect, focus))
                 lines = [line for line in lines if line != centre and not (focus and line in focus.window)]
                 if not lines:
                     break
@@ -75,7 +75,7 @@ class Agenda:
         entry = max(self._entries, key=lambda entry: entry.priority * (1 if entry.skimmed else bargain))
         self.current = entry.priority
         if not entry.lead:
-            entry.lead = Lead(self._engine, entry.survey, entry.suspect, entry.focus, self._strategy, self._wish)
+            entry.lead = Lead(self._engine, entry.report, entry.suspect, entry.focus, self._strategy, self._wish)
         if not entry.skimmed and entry.priority == max(other.priority for other in self._entries):
             self._loader.meanwhile(entry.lead.read)  # The model's next turn will be here.
         return entry.lead

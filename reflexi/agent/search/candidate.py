@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from reflexi.agent.checks.bench import Change
 from reflexi.agent.code.focus import Focus
 from reflexi.agent.code.source import Edit
 from reflexi.agent.search.guess import Guess, Origin
 from reflexi.agent.search.vetting import Vetter
+from reflexi.agent.testing.runner import Change
 
 
 @dataclass(frozen=True)

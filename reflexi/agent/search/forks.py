@@ -16,7 +16,7 @@ from reflexi.agent.search.guess import Guess
 from reflexi.agent.search.splice import Joined, join
 
 if TYPE_CHECKING:
-    from reflexi.agent.model.engine import Choices, Engine, Forced
+    from reflexi.agent.models.engine import Choices, Engine, Forced
 
 WIDTH = 16
 BRANCH_TOKENS = 46
@@ -130,7 +130,7 @@ class ForkSearch:
 
     def advance(self) -> list[Guess]:
         """Decode one more token on each of the best branches."""
-        from reflexi.agent.model.engine import Branch
+        from reflexi.agent.models.engine import Branch
 
         batch: list[Fork] = []
         while self._queue and len(batch) < WIDTH:

@@ -9,21 +9,21 @@ from collections.abc import Iterator
 from random import Random
 from typing import TYPE_CHECKING
 
-from reflexi.agent import evidence
-from reflexi.agent.checks.survey import Survey
 from reflexi.agent.code.focus import Focus
 from reflexi.agent.code.lines import words
 from reflexi.agent.code.source import Source
 from reflexi.agent.code.syntax import Unit
-from reflexi.agent.model.trajectory import FENCE, Trajectory, clip
-from reflexi.agent.model.writing import sentence
+from reflexi.agent.models.trajectory import FENCE, Trajectory, clip
+from reflexi.agent.models.writing import sentence
 from reflexi.agent.search.candidate import Candidate
 from reflexi.agent.search.guess import Guess
 from reflexi.agent.search.rewrites import rewrite
 from reflexi.agent.search.vetting import Vetter
+from reflexi.agent.testing import evidence
+from reflexi.agent.testing.report import TestReport
 
 if TYPE_CHECKING:
-    from reflexi.agent.model.engine import Engine
+    from reflexi.agent.models.engine import Engine
 
 FILES = 200
 DEPARTURES = 12
@@ -33,15 +33,15 @@ def _stems(text: str) -> set[str]:
     return {word.lower()[:5] for word in re.findall(r"[A-Za-z][a-z]{2,}", text)}
 
 
-def place_for(engine: Engine, survey: Survey, wish: str) -> Focus | None:
+def place_for(engine: Engine, report: TestReport, wish: str) -> Focus | None:
     """The function that the instruction names, else the one that shares its rarest words."""
-    sources = filter(None, map(survey.source, dict.fromkeys([*survey.changed, *survey.scope.sources[:FILES]])))
+    sources = filter(None, map(report.source, dict.fromkeys([*report.changed, *report.scope.sources[:FILES]])))
     units = [(source, unit) for source in sources for unit in source.units if not unit.is_test]
     stems = [_stems("\n".join(source.lines[unit.start : unit.stop])) for source, unit in units]
     spread, wanted, named = Counter(stem for found in stems for stem in found), _stems(wish), words([wish])
 
     def edited_already(source: Source, unit: Unit) -> bool:
-        old = survey.scope.originals[source.path]
+        old = report.scope.originals[source.path]
         text = source.lines[unit.start : unit.stop]
         return source is not old and all(old.lines[u.start : u.stop] != text for u in old.units)
 
@@ -60,11 +60,11 @@ def place_for(engine: Engine, survey: Survey, wish: str) -> Focus | None:
 
 
 class Instruction:
-    def __init__(self, engine: Engine, survey: Survey, focus: Focus, wish: str) -> None:
+    def __init__(self, engine: Engine, report: TestReport, focus: Focus, wish: str) -> None:
         self.engine, self.focus, self._wish = engine, focus, clip(engine, wish, 120)
         task = evidence.task_text(focus, None)
         self._trajectory = Trajectory.begin(engine, focus.source.language.name, task, focus.text)
-        self._vetter = Vetter(survey, focus, wish)
+        self._vetter = Vetter(report, focus, wish)
         self._reflected: list[int] = []
 
     def reflect(self, rng: Random) -> Iterator[str]:

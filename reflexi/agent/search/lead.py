@@ -11,15 +11,12 @@ from itertools import count
 from random import Random
 from typing import TYPE_CHECKING, Literal
 
-from reflexi.agent import evidence
-from reflexi.agent.checks.survey import Survey
 from reflexi.agent.code.focus import Focus
 from reflexi.agent.code.functions import is_stub
 from reflexi.agent.code.lines import indent
-from reflexi.agent.locate import Suspect, earlier_versions
-from reflexi.agent.model import cause
-from reflexi.agent.model.trajectory import CAUSE, EVIDENCE_TOKENS, TASK_TOKENS, Trajectory, answering_once, clip
-from reflexi.agent.model.writing import sentence
+from reflexi.agent.models import cause
+from reflexi.agent.models.trajectory import CAUSE, EVIDENCE_TOKENS, TASK_TOKENS, Trajectory, answering_once, clip
+from reflexi.agent.models.writing import sentence
 from reflexi.agent.search import borrowing, neighbours, rules, slips
 from reflexi.agent.search.candidate import Candidate
 from reflexi.agent.search.forks import ForkSearch
@@ -27,9 +24,12 @@ from reflexi.agent.search.guess import Guess
 from reflexi.agent.search.rewrites import departure, redrafts, rewrite
 from reflexi.agent.search.vetting import Vetter
 from reflexi.agent.strategy import Strategy
+from reflexi.agent.testing import evidence
+from reflexi.agent.testing.locate import Suspect, earlier_versions
+from reflexi.agent.testing.report import TestReport
 
 if TYPE_CHECKING:
-    from reflexi.agent.model.engine import Engine, Forced
+    from reflexi.agent.models.engine import Engine, Forced
 
 OVERRUN = 4.0  # Seconds past its turn, for each round, in which a rewrite may still finish.
 SHORT_CODE, LONG_CODE = 60, 200  # In tokens. Short code has few forks worth trying, and long code rewrites slowly.
@@ -41,7 +41,7 @@ class Lead:
     def __init__(
         self,
         load: Callable[[], Engine],
-        survey: Survey,
+        report: TestReport,
         suspect: Suspect,
         focus: Focus,
         strategy: Strategy,
@@ -49,9 +49,9 @@ class Lead:
     ) -> None:
         """`load` is called only once the model is needed, which a skim is not."""
         self._load, self._strategy = load, strategy
-        self.survey, self.suspect, self.focus = survey, suspect, focus
+        self.report, self.suspect, self.focus = report, suspect, focus
         self.task, self._brief = evidence.task_text(focus, wish), evidence.task_text(focus, wish, tested=True)
-        self.vetter = Vetter(survey, focus)
+        self.vetter = Vetter(report, focus)
         self.first_reading: list[Forced] = []
         self.rounds = 0
         self.stub = is_stub(focus.source, focus.unit, needed=True)
@@ -88,10 +88,12 @@ class Lead:
         return 0.08 + max(lines.get(row, 0), 0.7 * lines.get(above, 0)) / max(lines.values())
 
     def _by_rule(self) -> Iterator[Guess]:
-        focus, survey = self.focus, self.survey
-        yield from slips.undone(focus, self._suspicion, survey.messages)
-        yield from borrowing.from_file(focus, self._suspicion, survey.undefined)
-        for earlier in earlier_versions(survey.scope.project, focus.source.path):
+        focus, report = self.focus, self.report
+        yield from slips.undone(focus, self._suspicion, report.messages)
+        misspelt = ((wrong, right.rpartition("/")[2].removeprefix("$")) for wrong, right in report.misspelt.items())
+        yield from slips.renamed(focus, [*misspelt, *((wrong, right) for _, wrong, right in report.misnamed)])
+        yield from borrowing.from_file(focus, self._suspicion, report.undefined)
+        for earlier in earlier_versions(report.scope.project, focus.source.path):
             yield from borrowing.from_history(focus, earlier)
 
     @property
@@ -112,7 +114,7 @@ class Lead:
             yield self.vetted(heapq.heappop(self._pending))
 
     def _imports(self) -> Iterator[Candidate]:
-        found = rules.missing_imports(self.survey, self.focus.source)
+        found = rules.missing_imports(self.report, self.focus.source)
         return (Candidate(self.focus, edits, "import") for edits in found if self.vetter.is_new(edits))
 
     def read(self, spare: Engine | None = None) -> None:
@@ -136,7 +138,7 @@ class Lead:
     @property
     def failure(self) -> str:
         """What fails here, in words for the model. Each round shows another failure, the shortest first."""
-        texts = evidence.failures_at(self.survey, self.focus)
+        texts = evidence.failures_at(self.report, self.focus)
         return texts[self.rounds % len(texts)]
 
     def reflect(self, rng: Random, passing: Candidate | None = None) -> Iterator[str]:
@@ -251,9 +253,9 @@ class Lead:
             if afresh := self.rounds > 1 and self.rounds % 2:
                 self.forks.start_afresh()
             self.forks.plant(len(prompt), second if afresh else self.first_reading, second)
-            for name in self.survey.undefined:
+            for name in self.report.undefined:
                 self.forks.bind(name)
-            for _, attribute in self.survey.unset if self.focus.unit.names[-1:] == ("__init__",) else ():
+            for _, attribute in self.report.unset if self.focus.unit.names[-1:] == ("__init__",) else ():
                 self.forks.set_attribute(attribute)
             for candidate in self._forked(self.forks):
                 yield candidate

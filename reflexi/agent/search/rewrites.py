@@ -8,12 +8,12 @@ from contextlib import suppress
 from random import Random
 from typing import TYPE_CHECKING
 
-from reflexi.agent.model.pool import Full, Pool
-from reflexi.agent.model.trajectory import FENCE
-from reflexi.agent.model.writing import sample, write
+from reflexi.agent.models.pool import Full, Pool
+from reflexi.agent.models.trajectory import FENCE
+from reflexi.agent.models.writing import sample, write
 
 if TYPE_CHECKING:
-    from reflexi.agent.model.engine import Engine, Forced
+    from reflexi.agent.models.engine import Engine, Forced
 
 EXTRA_TOKENS, SHORT_FUNCTION = 140, 100
 ELISION = re.compile(r"(?im)^\s*(\.\.\.\s*$|(#|//).*(\.\.\.|rest of|unchanged|remains? the same|as before))")

@@ -6,14 +6,14 @@ import sys
 from collections.abc import Callable, Iterator
 from importlib import import_module
 
-from reflexi.agent.checks.static import undefined_names
-from reflexi.agent.checks.survey import Survey
 from reflexi.agent.code.focus import Focus
 from reflexi.agent.code.lines import indent, statement_end
 from reflexi.agent.code.names import import_rows, imports_of
 from reflexi.agent.code.source import Edit, Source
 from reflexi.agent.code.syntax import PYTHON
 from reflexi.agent.search.guess import Guess
+from reflexi.agent.testing.report import TestReport
+from reflexi.agent.testing.static import undefined_names
 
 DELETION_COST = 5.0
 COMMON_MODULES = ["collections", "dataclasses", "pathlib", "functools", "itertools", "datetime", "math", "enum"]
@@ -32,10 +32,10 @@ def deletions(focus: Focus, suspicion: Callable[[int], float]) -> Iterator[Guess
                 yield Guess(cost + 1, (*lines[:index], *freed, *lines[stop:]), "deletion")
 
 
-def _import_lines(survey: Survey, source: Source, name: str) -> Iterator[str]:
+def _import_lines(report: TestReport, source: Source, name: str) -> Iterator[str]:
     """As the project imports it elsewhere, or from the standard library."""
-    others = [path for path in survey.imported or survey.scope.project.files[:200] if path.endswith(".py")]
-    for other in filter(None, map(survey.source, others)):
+    others = [path for path in report.imported or report.scope.project.files[:200] if path.endswith(".py")]
+    for other in filter(None, map(report.source, others)):
         for line in imports_of(other, {name}) if any(name in line for line in other.lines) else ():
             module = re.match(r"from \S+ |", line)
             if part := re.search(rf"(?:import|,) +((?:[\w.]+ as )?{name}(?:\.[\w.]+)?) *(?:,|#|$)", line):
@@ -74,9 +74,9 @@ def _placed(source: Source, line: str) -> Edit:
     return Edit(at, at, (line, "", *[""] * bool(re.match(r"def |class |async |@", lines[at]))))
 
 
-def missing_imports(survey: Survey, source: Source) -> Iterator[tuple[Edit, ...]]:
-    for name in survey.undefined if source.language is PYTHON else ():
-        yield from ((_placed(source, line),) for line in dict.fromkeys(_import_lines(survey, source, name)))
+def missing_imports(report: TestReport, source: Source) -> Iterator[tuple[Edit, ...]]:
+    for name in report.undefined if source.language is PYTHON else ():
+        yield from ((_placed(source, line),) for line in dict.fromkeys(_import_lines(report, source, name)))
 
 
 def with_imports(source: Source) -> Source:

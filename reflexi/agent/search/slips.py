@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from difflib import get_close_matches
 
 from tree_sitter import Node
@@ -38,6 +39,7 @@ OPERATIONS = {"binary_operator", "boolean_operator", "binary_expression"}
 WHOLE_VALUES = {"return_statement", "assignment"}
 OPERAND = r"[\w.]+(?:\((?:[^()]|\([^()]*\))*\)|\[[^\[\]]*\])?"
 MISSING = re.compile(r"(?:NameError: name|has no attribute|unexpected keyword argument) '(\w+)'(.*)")
+SHARED_DEFAULT = re.compile(r"(\w+)(: [^=,]+?(?:\[.*?\])?)?( ?= ?)(\[\]|\{\}|(?:set|list|dict)\(\))")
 # Each match of a pattern gives one edit for each replacement.
 PATTERNS: list[tuple[float, str, list[str | Callable[[re.Match[str]], str]]]] = [
     (0.5, r"(?<!is )\bnot (?!in\b)|!(?=[\w(])", [""]),
@@ -148,14 +150,35 @@ def _respelled(focus: Focus, messages: str) -> Iterator[Guess]:
     """A name that a failure says is missing, changed throughout for one that is like it."""
     for name, rest in dict(MISSING.findall(messages)).items():
         near = WORD.findall(rest.partition("Did you mean")[2])
-        for other in near + get_close_matches(name, sorted(words(focus.source.lines) - {name}), 4):
-            lines = (re.sub(rf"\b{name}\b", other, line) for line in focus.lines)
-            yield Guess(BASE_COST - 1, tuple(lines), "edit")
+        near += get_close_matches(name, sorted(words(focus.source.lines) - {name}), 4)
+        yield from renamed(focus, ((name, other) for other in near))
+
+
+def renamed(focus: Focus, pairs: Iterable[tuple[str, str]]) -> Iterator[Guess]:
+    """Each wrong name changed throughout for the right one."""
+    for wrong, right in pairs:
+        lines = (right.join(re.split(rf"(?<!\w){re.escape(wrong)}(?!\w)", line)) for line in focus.lines)
+        yield Guess(BASE_COST - 1, tuple(lines), "edit")
+
+
+def _fresh_defaults(focus: Focus) -> Iterator[Guess]:
+    """A default that every call shares, made anew in each."""
+    lines, body = focus.lines, bisect_left(focus.rows, focus.unit.body)
+    for index, line in enumerate(lines[:body] if body < len(lines) and focus.source.language is PYTHON else ()):
+        for match in SHARED_DEFAULT.finditer(line):
+            name, annotation, equals, value = match.groups(default="")
+            head = (
+                f"{line[: match.start()]}{name}{annotation and annotation + ' | None'}{equals}None{line[match.end() :]}"
+            )
+            level = indent(lines[body])
+            made = [f"{level}if {name} is None:", f"{level}{level.removeprefix(indent(lines[0]))}{name} = {value}"]
+            yield Guess(BASE_COST, (*lines[:index], head, *lines[index + 1 : body], *made, *lines[body:]), "edit")
 
 
 def undone(focus: Focus, suspicion: Callable[[int], float], messages: str) -> Iterator[Guess]:
     """`messages` are those of the failures."""
     yield from _respelled(focus, messages)
+    yield from _fresh_defaults(focus)
     lines = focus.lines
     for index, row in enumerate(focus.rows):
         if row in focus.window and row >= focus.unit.body:

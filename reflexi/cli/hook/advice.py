@@ -1,16 +1,17 @@
 """What the hook prints when a commit breaks something: the cause, and a tested patch if one is found in time."""
 
+import shlex
 from collections.abc import Mapping
 
-from reflexi.agent.checks.bench import Bench
-from reflexi.agent.checks.results import Result
 from reflexi.agent.code.patch import diff
 from reflexi.agent.events import Checked, Outcome
 from reflexi.agent.loop import Repair
-from reflexi.agent.model.loader import Loader
-from reflexi.agent.repository.staged import Commit
-from reflexi.agent.storage.store import Store
+from reflexi.agent.models.loader import Loader
+from reflexi.agent.project.store import Store
 from reflexi.agent.strategy import strategy_named
+from reflexi.agent.testing.results import Result
+from reflexi.agent.testing.runner import TestRunner
+from reflexi.agent.workflows.commit import Commit
 from reflexi.cli import catalog, report
 from reflexi.cli.terminal import coloured_diff, console, say
 
@@ -29,16 +30,20 @@ def _name_failures(failures: Mapping[str, Result], checked: Checked) -> bool:
     return bool(real)
 
 
-def advise(commit: Commit, failures: Mapping[str, Result], bench: Bench) -> bool:
+def advise(commit: Commit, failures: Mapping[str, Result], runner: TestRunner) -> bool:
     """Whether the commit is to blame for any of `failures`."""
     chosen, blamed = commit.settings, False
     model = catalog.find(chosen.model or catalog.DEFAULT)
-    loader, ready = Loader(model.name, model.path), model.path.exists()
+    critic = catalog.find(chosen.critic).path if chosen.critic else None
+    loader, ready = Loader(model.name, model.path, critic), all(path.exists() for path in (model.path, critic) if path)
     if ready:
         loader.start()
-    for event in Repair(bench, loader, strategy_named(chosen.strategy), chosen.seed).events():
+    for event in Repair(runner, loader, strategy_named(chosen.strategy), chosen.seed).events():
         if isinstance(event, Checked):
             blamed = _name_failures(failures, event)
+            if forgotten := commit.forgotten([*event.failing.values(), *event.others.values()]):
+                say(f"This commit lacks {', '.join(forgotten)}: git add {shlex.join(forgotten)}", "bold")
+                return True
             if blamed and event.failing and not ready:
                 say("For a suggested patch, the hook needs a model: run reflexi model pull.")
             if not (blamed and event.failing and ready):

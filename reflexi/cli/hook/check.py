@@ -4,9 +4,10 @@ from contextlib import closing
 from pathlib import Path
 
 from reflexi.agent.clock import Clock
-from reflexi.agent.repository.project import Project
-from reflexi.agent.repository.staged import Commit
-from reflexi.agent.storage import settings
+from reflexi.agent.project import settings
+from reflexi.agent.project.project import Project
+from reflexi.agent.workflows.commit import Commit
+lazy from reflexi.cli.hook.advice import advise
 
 
 def check(changed: list[str], started: float) -> bool:
@@ -14,13 +15,9 @@ def check(changed: list[str], started: float) -> bool:
     project = Project.around(Path.cwd())
     project = project.nearest(project.root / changed[0])
     chosen = settings.load(project.root, project.folder)
-    if not chosen.test and not any(name.endswith(".py") for name in changed):
-        return False
     commit = Commit(project, changed, chosen, Clock(chosen.hook_time_limit - 0.5, started))
     if not (found := commit.new_failures()):
         return False
-    from reflexi.cli.hook.advice import advise
-
-    failures, bench = found
-    with closing(bench):
-        return advise(commit, failures, bench) and chosen.hook_blocks
+    failures, runner = found
+    with closing(runner):
+        return advise(commit, failures, runner) and chosen.hook_blocks

@@ -7,8 +7,8 @@ import sys
 from pathlib import Path
 
 from reflexi.agent.errors import UserError
-from reflexi.agent.repository import git
-from reflexi.agent.storage.home import stage
+from reflexi.agent.project import git
+from reflexi.agent.project.home import stage
 from reflexi.cli.hook.run import BLOCKED
 from reflexi.cli.terminal import say
 

@@ -2,7 +2,9 @@
 
 from pathlib import Path
 
-from reflexi.agent.repository import git
+from reflexi.agent.project import git
+lazy from reflexi.cli.hook.check import check
+lazy from reflexi.cli.terminal import say
 
 BLOCKED = 3  # Not 1, which Python gives for a crash.
 # Listed here, since importing the parsers to ask them would slow every commit.
@@ -14,11 +16,7 @@ def run(started: float) -> int:
     try:
         staged = git.names(Path.cwd(), "diff", "--cached", "--name-only", "--no-renames", "--no-relative")
         if changed := [name for name in staged if name.endswith(SOURCE)]:
-            from reflexi.cli.hook.check import check
-
             return BLOCKED * check(changed, started)
     except Exception as error:
-        from reflexi.cli.terminal import say
-
         say(f"reflexi did not check this commit: {str(error) or 'its time ran out.'}", "yellow")
     return 0

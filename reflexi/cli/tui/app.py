@@ -14,10 +14,10 @@ from textual.widgets import Input, OptionList
 
 from reflexi.agent.errors import UserError
 from reflexi.agent.events import Checked, Event, Outcome
-from reflexi.agent.model.loader import Loader
-from reflexi.agent.repository.project import Project
-from reflexi.agent.storage import settings
-from reflexi.agent.storage.store import Run, Store
+from reflexi.agent.models.loader import Loader
+from reflexi.agent.project import settings
+from reflexi.agent.project.project import Project
+from reflexi.agent.project.store import Run, Store
 from reflexi.cli import catalog, models
 from reflexi.cli.tui import editor
 from reflexi.cli.tui.activity import Activity
@@ -87,7 +87,7 @@ class ReflexiApp(Shell):
     def _survey(self, announce: bool = True) -> None:
         def events() -> Iterator[Event]:
             self.call_later(self._list_files, self.session.files())
-            yield from self.session.survey()
+            yield from self.session.report()
 
         def show(event: Event) -> None:
             if isinstance(event, Checked):
@@ -95,7 +95,7 @@ class ReflexiApp(Shell):
                 self.fill(self.failures, [f"✗ {name.rpartition('::')[2] or 'import'}" for name in self._failing])
                 self.failures.border_title = f"Failing: {event.counts.failed} of {sum(event.counts)}"
                 if announce:
-                    self.say(f"Tests: {event.counts}")
+                    self.say(f"Tests ({event.command}): {event.counts}")
 
         self.start(Job(events, show))
 
@@ -125,13 +125,16 @@ class ReflexiApp(Shell):
             self._settle("set aside")
 
     def _present(self, outcome: Outcome, run: Run | None = None) -> None:
-        review = Review(outcome, run or (self._store.save(outcome) if outcome.patch else None))
+        review = Review(outcome, run)
         self.add(review)
-        if outcome.patch:
+        if not outcome.patch:
+            self._store.outdate()
+        else:
             self._settle("replaced")
             self.review, self.prompt.placeholder = review, ASK_FOLLOW_UP
             if not self.prompt.value:  # A letter meant for the prompt must not accept a patch.
                 self.call_after_refresh(review.focus, scroll_visible=False)
+            review.run = run or self._store.save(outcome)
 
     def _settle(self, verdict: str = "") -> None:
         if self.review:
@@ -229,7 +232,7 @@ class ReflexiApp(Shell):
             with self.suspend():
                 models.prepare(model)
         self.loader.close()
-        self.loader = Loader(model.name, model.path)
+        self.loader = models.loader_for(model, self.session.workspace.settings)
         self.loader.start()
         self.say(f"Using {model.name} until you quit. reflexi model use keeps it.")
 
@@ -241,7 +244,7 @@ class ReflexiApp(Shell):
             case "test":
                 self._survey()
             case "diff":
-                self._reopen(self._store.latest())
+                self._reopen(next(iter(self._store.runs()), None) or self._store.latest())
             case "runs":
                 runs = self._store.runs() or [self._store.latest()]
                 times = [time.strftime("%d %b %H:%M", time.localtime(run.time)) for run in runs]
@@ -251,7 +254,11 @@ class ReflexiApp(Shell):
                 ]
                 self._pick("Earlier runs", labels, lambda index: self._reopen(runs[index]))
             case "undo":
-                self.say(f"Restored {', '.join(self._store.undo().files)}.")
+                run = self._store.undo()
+                self.say(f"Restored {', '.join(run.files)}.")
+                for review in self.query(Review):
+                    if review.run and review.run.name == run.name and review.border_subtitle == "applied":
+                        review.close("undone")
                 self._survey(announce=False)
             case "model" if argument:
                 self._switch_model(argument)

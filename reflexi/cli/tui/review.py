@@ -8,7 +8,7 @@ from textual.widgets import Static
 
 from reflexi.agent.code.patch import Patch
 from reflexi.agent.events import Outcome
-from reflexi.agent.storage.store import Run
+from reflexi.agent.project.store import Run
 from reflexi.cli import report
 from reflexi.cli.terminal import plain
 from reflexi.cli.tui.code import NEWLINE, hunk_text

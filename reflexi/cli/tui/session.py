@@ -5,19 +5,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from reflexi.agent import evidence
-from reflexi.agent.checks.bench import Bench
 from reflexi.agent.choosing.proposal import retest
 from reflexi.agent.code.patch import Patch, sources_of
 from reflexi.agent.errors import UserError
 from reflexi.agent.events import Event, Working
 from reflexi.agent.loop import Repair
-from reflexi.agent.model.loader import Loader
-from reflexi.agent.repository.scope import Scope
-from reflexi.agent.repository.workspace import Workspace
+from reflexi.agent.models.loader import Loader
+from reflexi.agent.project.scope import Scope
+from reflexi.agent.project.settings import Settings
 from reflexi.agent.review.inspection import reviewed
-from reflexi.agent.storage.settings import Settings
+from reflexi.agent.session import Workspace
 from reflexi.agent.strategy import strategy_named
+from reflexi.agent.testing import evidence
+from reflexi.agent.testing.runner import TestRunner
 
 
 @dataclass(frozen=True)
@@ -45,22 +45,22 @@ class Session:
     def files(self) -> list[str]:
         return sorted(Scope.of([]).sources)
 
-    def survey(self) -> Iterator[Event]:
+    def report(self) -> Iterator[Event]:
         yield Working("Running the tests")
-        yield evidence.checked(self.workspace.bench().survey({}, brief=True))
+        yield evidence.checked(self.workspace.runner().report({}, brief=True))
 
-    def _bench(self, request: Request, patch: Patch) -> Bench:
-        bench = self.workspace.bench([str(self._root / path) for path in request.paths], request.tests)
+    def _runner(self, request: Request, patch: Patch) -> TestRunner:
+        runner = self.workspace.runner([str(self._root / path) for path in request.paths], request.tests)
         for path, change in patch.items():
-            if bench.scope.originals[path].data != change.before:  # Going on would undo the user's edit.
+            if runner.scope.originals[path].data != change.before:  # Going on would undo the user's edit.
                 raise UserError(f"{path} has changed since the patch was made: reject it and start again.")
-        return bench
+        return runner
 
     def repair(self, request: Request, loader: Loader) -> Iterator[Event]:
-        bench, chosen = self._bench(request, request.base), self.workspace.settings
+        runner, chosen = self._runner(request, request.base), self.workspace.settings
         options = chosen.seed, request.wish, sources_of(request.base), request.rejected
-        yield from reviewed(Repair(bench, loader, strategy_named(chosen.strategy), *options))
+        yield from reviewed(Repair(runner, loader, strategy_named(chosen.strategy), *options))
 
     def retest(self, request: Request, patch: Patch) -> Iterator[Event]:
         yield Working("Testing this version")
-        yield retest(self._bench(request, patch), list(sources_of(patch).values()))
+        yield retest(self._runner(request, patch), list(sources_of(patch).values()))

@@ -16,8 +16,8 @@ from textual.widgets import Footer, OptionList, Static
 from reflexi.agent.clock import Stopped
 from reflexi.agent.errors import UserError
 from reflexi.agent.events import Event, Tried, Working
-from reflexi.agent.model.loader import Loader
-from reflexi.agent.storage.settings import Settings
+from reflexi.agent.models.loader import Loader
+from reflexi.agent.project.settings import Settings
 from reflexi.cli.terminal import plain
 from reflexi.cli.tui.activity import Activity
 from reflexi.cli.tui.prompt import Prompt

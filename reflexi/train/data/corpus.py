@@ -1,5 +1,7 @@
 """Gathers a recipe's tasks, checks them, drops duplicates and what overlaps a benchmark, and holds some out."""
 
+from __future__ import annotations
+
 import math
 import re
 from collections import Counter
@@ -11,14 +13,14 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 from random import Random
-from typing import Any, TypeVar
+from typing import Any
 
 from reflexi.agent.code.functions import tidied
 from reflexi.agent.code.lines import LEXEME
 from reflexi.agent.errors import UserError
-from reflexi.agent.model.trajectory import Vocabulary
-from reflexi.agent.repository import git
-from reflexi.agent.repository.project import Project
+from reflexi.agent.models.trajectory import Vocabulary
+from reflexi.agent.project import git
+from reflexi.agent.project.project import Project
 from reflexi.train.data import datasets, exercises, lessons, makers, sources, starter
 from reflexi.train.data.exercises import Exercise
 from reflexi.train.data.lessons import Lesson
@@ -30,7 +32,6 @@ from reflexi.train.recipe import STARTER, Data
 TESTS = 12  # For each writing task, since every rollout runs them.
 PHRASE = 10  # Words. A task that shares half its phrases with a benchmark's is taken for a copy.
 FROM_REPOSITORY = 200
-Item = TypeVar("Item", Task, Exercise)
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Corpus:
     """How many tasks were kept, and how many dropped for each reason."""
 
     @classmethod
-    def from_json(cls, data: dict[str, Any]) -> "Corpus":
+    def from_json(cls, data: dict[str, Any]) -> Corpus:
         return cls([*map(Lesson.from_json, data["train"])], [*map(Lesson.from_json, data["held_out"])], data["counts"])
 
     def to_json(self) -> dict[str, Any]:
@@ -71,7 +72,9 @@ def _phrases(item: Task | Exercise) -> set[tuple[str, ...]]:
     return {tuple(words[start : start + PHRASE]) for start in range(max(1, len(words) - PHRASE + 1))}
 
 
-def _unseen(items: Iterable[Item], benchmark: set[tuple[str, ...]], counts: Counter[str]) -> Iterator[Item]:
+def _unseen[Item: (Task, Exercise)](
+    items: Iterable[Item], benchmark: set[tuple[str, ...]], counts: Counter[str]
+) -> Iterator[Item]:
     seen = set[tuple[str, ...]]()
     for item in items:
         text = item.task if isinstance(item, Exercise) else item.files[item.path]

@@ -10,9 +10,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-from reflexi.agent.checks.cases import Case
 from reflexi.agent.code import examples
 from reflexi.agent.errors import UserError
+from reflexi.agent.testing.cases import Case
 from reflexi.train.data import sources
 from reflexi.train.data.datasets import python_check
 from reflexi.train.data.sources import Row

@@ -1,5 +1,7 @@
 """A checked task in the words that the agent would give the model."""
 
+from __future__ import annotations
+
 import ast
 import math
 from collections.abc import Iterator
@@ -8,22 +10,22 @@ from dataclasses import asdict, dataclass, replace
 from random import Random
 from typing import Any
 
-from reflexi.agent import evidence
-from reflexi.agent.checks.bench import Bench, Change
-from reflexi.agent.checks.cases import SCRATCH_FILE, Case
-from reflexi.agent.checks.judge import Judge
 from reflexi.agent.code.focus import Focus
-from reflexi.agent.code.functions import tree
 from reflexi.agent.code.patch import edits_between
 from reflexi.agent.code.source import Source
+from reflexi.agent.code.syntax import tree
 from reflexi.agent.compose import writing_task
 from reflexi.agent.errors import UserError
-from reflexi.agent.model import cause
-from reflexi.agent.model.trajectory import Vocabulary
+from reflexi.agent.models import cause
+from reflexi.agent.models.trajectory import Vocabulary
+from reflexi.agent.testing import evidence
+from reflexi.agent.testing.cases import SCRATCH_FILE, Case
+from reflexi.agent.testing.judge import Judge
+from reflexi.agent.testing.runner import Change, TestRunner
 from reflexi.train.data.exercises import Exercise
 from reflexi.train.data.injection import bugs, one_of_each
 from reflexi.train.data.tasks import Task
-from reflexi.train.evaluation.repair import bench_for, workspace
+from reflexi.train.evaluation.repair import runner_for, workspace
 
 LIMIT = 30  # Sets how long a test may hang.
 
@@ -45,7 +47,7 @@ class Lesson:
     """A false cause, in the same words as the true one."""
 
     @classmethod
-    def from_json(cls, row: dict[str, Any]) -> "Lesson":
+    def from_json(cls, row: dict[str, Any]) -> Lesson:
         if exercise := row["exercise"]:
             cases: Any = {key: tuple(Case(*case) for case in exercise[key]) for key in ("tests", "examples")}
             exercise = Exercise(**exercise | cases)
@@ -71,11 +73,11 @@ def _decoy(focus: Focus, true: str, rng: Random) -> str:
 
 
 @contextmanager
-def patient_bench(task: Task, python: str) -> Iterator[Bench]:
+def patient_runner(task: Task, python: str) -> Iterator[TestRunner]:
     """Each test has a time limit and the whole has none, so a run outlives being suspended."""
-    with workspace(task) as root, closing(bench_for(root, task.path, task.test, python, LIMIT)) as bench:
-        bench.clock.reserve = -math.inf
-        yield bench
+    with workspace(task) as root, closing(runner_for(root, task.path, task.test, python, LIMIT)) as runner:
+        runner.clock.reserve = -math.inf
+        yield runner
 
 
 def repairing(task: Task, vocabulary: Vocabulary, python: str, longest: float = math.inf) -> Lesson | None:
@@ -83,8 +85,8 @@ def repairing(task: Task, vocabulary: Vocabulary, python: str, longest: float = 
 
     `longest` limits the tokens of the task and the code together.
     """
-    with patient_bench(task, python) as bench:
-        source = bench.scope.originals[task.path]
+    with patient_runner(task, python) as runner:
+        source = runner.scope.originals[task.path]
         edits = edits_between(source, Source.decode(task.path, (task.reference or source.text).encode()))
         line = max(0, edits[0].start - (edits[0].start == edits[0].stop)) if edits else 0
         if not (edits and (focus := focus_on(vocabulary, source, line))):
@@ -92,17 +94,17 @@ def repairing(task: Task, vocabulary: Vocabulary, python: str, longest: float = 
         if len(vocabulary.tokenize((asked := evidence.task_text(focus, None, tested=True)) + focus.text)) > longest:
             return None
         try:
-            survey, shown = bench.survey({}), focus.edits(focus.shown_after(edits).split("\n"))
+            report, shown = runner.report({}, brief=True), focus.edits(focus.shown_after(edits).split("\n"))
         except UserError:
             return None
         if not (
-            survey.failing
+            report.failing
             and shown
-            and Judge(bench).trial(survey, Change.of(source, focus.unit, shown)).kind == "passes"
+            and Judge(runner).trial(report, Change.of(source, focus.unit, shown)).kind == "passes"
         ):
             return None
         true = cause.stated(focus, shown[0])
-        facts = focus.text, evidence.failures_at(survey, focus)[0], true, line, _decoy(focus, true, Random(task.id))
+        facts = focus.text, evidence.failures_at(report, focus)[0], true, line, _decoy(focus, true, Random(task.id))
     return Lesson(task.id, asked, focus.shown_after(shown), None, task, *facts)
 
 

@@ -9,21 +9,21 @@ from difflib import SequenceMatcher
 from pathlib import Path
 from random import Random
 
-from reflexi.agent.checks.bench import Change
-from reflexi.agent.checks.judge import Judge
-from reflexi.agent.checks.static import undefined_names
 from reflexi.agent.code.functions import definition
 from reflexi.agent.code.lines import LEXEME, split_comment
 from reflexi.agent.code.source import Edit, Originals, Source
 from reflexi.agent.code.syntax import Unit
 from reflexi.agent.errors import UserError
-from reflexi.agent.repository import git
-from reflexi.agent.repository.project import TEST_FILE
-from reflexi.agent.storage.store import Store
+from reflexi.agent.project import git
+from reflexi.agent.project.project import TEST_FILE
+from reflexi.agent.project.store import Store
+from reflexi.agent.testing.judge import Judge
+from reflexi.agent.testing.runner import Change
+from reflexi.agent.testing.static import undefined_names
 from reflexi.train.data.injection import bugs, one_of_each
 from reflexi.train.data.real_bugs import export
 from reflexi.train.data.tasks import Task
-from reflexi.train.evaluation.repair import bench_for
+from reflexi.train.evaluation.repair import runner_for
 
 LIMIT = 600  # Sets how long a suite, and one test in it, may take.
 TRIES_A_FUNCTION = 3
@@ -33,30 +33,30 @@ class Reference:
     """A project as it should be, against which bugs are checked."""
 
     def __init__(self, folder: Path, python: str) -> None:
-        self.folder, self.bench = folder.resolve(), bench_for(folder.resolve(), None, None, python, LIMIT)
+        self.folder, self.runner = folder.resolve(), runner_for(folder.resolve(), None, None, python, LIMIT)
         try:
-            self.survey = self.bench.survey({})
+            self.report = self.runner.report({})
         except BaseException:
             self.close()
             raise
-        self.survey.failing, self.bench.clock.reserve = [], -math.inf
-        self._passing = [result for result in self.survey.results.values() if result.passed]
+        self.report.failing, self.runner.clock.reserve = [], -math.inf
+        self._passing = [result for result in self.report.results.values() if result.passed]
 
     def close(self) -> None:
-        self.bench.close()
+        self.runner.close()
 
     def functions(self) -> Iterator[tuple[Source, Unit]]:
         """Those that a passing test runs."""
         for path in sorted({path for result in self._passing for path in result.lines}):
-            if source := self.survey.source(path):
+            if source := self.report.source(path):
                 ran = frozenset[int]().union(*(result.lines.get(path, ()) for result in self._passing))
                 yield from ((source, u) for u in source.units if u.names and ran & set(range(u.body, u.stop)))
 
     def shows(self, change: Change) -> bool:
         """Whether a test that passed now fails, twice over, and in its own run rather than at import."""
-        plan = Judge(self.bench).plan(self.survey, change.reaching(self.survey, self._passing))
-        failed = [result for result in self.bench.run(self.survey, change, plan) if result.failure]
-        again = self.bench.run(self.survey, change, [step for step in plan if failed and step.id == failed[0].id])
+        plan = Judge(self.runner).plan(self.report, change.reaching(self.report, self._passing))
+        failed = [result for result in self.runner.run(self.report, change, plan) if result.failure]
+        again = self.runner.run(self.report, change, [step for step in plan if failed and step.id == failed[0].id])
         return bool(again and again[0].failure and again[0].kind != "crash")
 
     def task(self, name: str, source: Source, buggy: Source, function: str | None, group: str) -> Task:

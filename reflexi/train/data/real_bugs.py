@@ -10,8 +10,8 @@ from pathlib import Path
 from reflexi.agent.code.patch import edits_between
 from reflexi.agent.code.source import Source
 from reflexi.agent.errors import UserError
-from reflexi.agent.repository import git
-from reflexi.agent.storage.home import data_folder
+from reflexi.agent.project import git
+from reflexi.agent.project.home import data_folder
 from reflexi.train.data.sources import Row
 from reflexi.train.data.tasks import Task
 

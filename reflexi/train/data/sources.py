@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from reflexi.agent.errors import UserError
 from reflexi.train.data.tasks import rows
 
 Row = dict[str, Any]
-Item = TypeVar("Item")
 HUB = {
     "humanevalfix": ("bigcode/humanevalpack", "python", "test"),
     "humanevalfix-js": ("bigcode/humanevalpack", "js", "test"),
@@ -45,7 +44,7 @@ def check(source: str) -> None:
         raise UserError(f"{source} is neither a task file nor one of {', '.join(HUB)}.")
 
 
-def read(source: str, convert: Callable[[Row], Item]) -> Iterable[Item]:
+def read[Item](source: str, convert: Callable[[Row], Item]) -> Iterable[Item]:
     check(source)
     for number, row in rows(Path(source)) if Path(source).is_file() else enumerate(_from_hub(*HUB[source]), 1):
         try:

@@ -7,8 +7,6 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from reflexi.agent.checks.bench import Bench
-from reflexi.agent.checks.exposure import Allowances
 from reflexi.agent.clock import Clock
 from reflexi.agent.code.functions import examples_of
 from reflexi.agent.code.patch import diff
@@ -16,12 +14,14 @@ from reflexi.agent.code.source import Originals, Source
 from reflexi.agent.errors import UserError
 from reflexi.agent.events import Outcome
 from reflexi.agent.loop import Repair
-from reflexi.agent.model.loader import Loader
-from reflexi.agent.repository import git
-from reflexi.agent.repository.project import TEST_FILE, Project
-from reflexi.agent.repository.scope import Scope
+from reflexi.agent.models.loader import Loader
+from reflexi.agent.project import git
+from reflexi.agent.project.project import TEST_FILE, Project
+from reflexi.agent.project.scope import Scope
 from reflexi.agent.review.inspection import reviewed
+from reflexi.agent.sandbox.exposure import Allowances
 from reflexi.agent.strategy import strategy_named
+from reflexi.agent.testing.runner import TestRunner
 from reflexi.train.data.tasks import Task
 
 GRADING_SECONDS = 120
@@ -71,20 +71,20 @@ def workspace(task: Task) -> Iterator[Path]:
         yield root
 
 
-def bench_for(root: Path, path: str | None, test: str | None, python: str, limit: float) -> Bench:
+def runner_for(root: Path, path: str | None, test: str | None, python: str, limit: float) -> TestRunner:
     """Tests import the workspace's code, from `src` too, before any installed copy of it."""
     project = Project(root, root, (root / ".git").exists(), python, (root / "src", root))
-    return Bench(Scope(project, Originals(root), (path,) if path else ()), test, Allowances(), Clock(limit))
+    return TestRunner(Scope(project, Originals(root), (path,) if path else ()), test, Allowances(), Clock(limit))
 
 
 def grade(task: Task, root: Path, changed: Mapping[str, bytes], python: str) -> bool:
     """Whether the hidden tests pass. If they cannot run at all, that is an error and not a wrong answer."""
     write_files(root, {**changed, **{name: text.encode() for name, text in task.hidden.items()}})
-    with closing(bench_for(root, task.path, f"pytest {' '.join(task.hidden)}", python, GRADING_SECONDS)) as bench:
-        counts = bench.survey({}).counts
-    if not counts.passed + counts.failed:
+    with closing(runner_for(root, task.path, f"pytest {' '.join(task.hidden)}", python, GRADING_SECONDS)) as runner:
+        report = runner.report({})
+    if not (sum(report.counts) or report.unfinished):
         raise UserError(f"No hidden test of {task.id} ran.")
-    return not counts.failed
+    return not (report.counts.failed or report.unfinished)
 
 
 def untested(task: Task, *, right: bool) -> Task:
@@ -101,8 +101,8 @@ def untested(task: Task, *, right: bool) -> Task:
 
 def attempt(task: Task, loader: Loader, strategy: str, limit: float, seed: int, python: str) -> Attempt:
     with workspace(task) as root:
-        with closing(bench_for(root, task.path, task.test, python, limit)) as bench:
-            *_, outcome = reviewed(Repair(bench, loader, strategy_named(strategy), seed))
+        with closing(runner_for(root, task.path, task.test, python, limit)) as runner:
+            *_, outcome = reviewed(Repair(runner, loader, strategy_named(strategy), seed))
         assert isinstance(outcome, Outcome)
         changed = {path: change.after for path, change in outcome.patch.items()}
         # Hidden tests may miss the very bug that the visible ones show.

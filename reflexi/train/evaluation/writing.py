@@ -4,18 +4,18 @@ import math
 from functools import cache
 from random import Random
 
-from reflexi.agent.checks import cases
-from reflexi.agent.checks.cases import SCRATCH_FILE
-from reflexi.agent.checks.exposure import Allowances
-from reflexi.agent.checks.sandbox import Sandbox
 from reflexi.agent.clock import Clock
 from reflexi.agent.code.patch import FileChange, diff
 from reflexi.agent.code.source import Source
 from reflexi.agent.compose import Composer, TooLong, file_desk
 from reflexi.agent.methods.desk import Desk
 from reflexi.agent.methods.placing import stub_desk
-from reflexi.agent.model.loader import Loader
+from reflexi.agent.models.loader import Loader
+from reflexi.agent.sandbox.exposure import Allowances
+from reflexi.agent.sandbox.sandbox import Sandbox
 from reflexi.agent.strategy import strategy_named
+from reflexi.agent.testing import cases
+from reflexi.agent.testing.cases import SCRATCH_FILE
 from reflexi.train.data.exercises import Exercise
 from reflexi.train.evaluation.repair import Attempt
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from reflexi.agent.checks import cases
 from reflexi.agent.methods.ctrl import ANALYSIS_TOKENS, PART_END, SUGGESTION_TOKENS, TEMPERATURE
-from reflexi.agent.model import critique
-from reflexi.agent.model.trajectory import FENCE, answering_once
+from reflexi.agent.models import critique
+from reflexi.agent.models.trajectory import FENCE, answering_once
+from reflexi.agent.testing import cases
 from reflexi.train import policy
 from reflexi.train.data.lessons import Lesson
 from reflexi.train.evaluation.summary import macro_f1

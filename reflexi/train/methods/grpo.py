@@ -1,14 +1,12 @@
 """trl's GRPO, on prompts that are given as tokens and may differ within a group."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from datasets import Dataset
 from trl import GRPOConfig, GRPOTrainer
 
 from reflexi.train.methods.job import Job, Scores
-
-Item = TypeVar("Item")
 
 
 class Place(NamedTuple):
@@ -20,7 +18,7 @@ class Place(NamedTuple):
     """The share of the steps that is over."""
 
 
-class Placed(Generic[Item]):
+class Placed[Item]:
     """Makes a trl trainer's prompt for each row when it is about to sample, and hands it over as tokens."""
 
     items: Sequence[Item]
@@ -55,7 +53,7 @@ def sampling(job: Job, ends: Sequence[int]) -> dict[str, Any]:
     return job.arguments | options | stops | {"use_vllm": stage.vllm, "vllm_mode": "colocate"}
 
 
-def fit(
+def fit[Item](
     job: Job,
     items: Sequence[Item],
     prompt_for: Callable[[Item, Place], list[int]],

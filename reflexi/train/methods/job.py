@@ -6,14 +6,14 @@ import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from accelerate import PartialState
 from transformers import PrinterCallback, Trainer, TrainerCallback
 
 from reflexi.agent.errors import UserError
-from reflexi.agent.storage.home import replace
+from reflexi.agent.project.home import replace
 from reflexi.train import policy
 from reflexi.train.data.corpus import Corpus
 from reflexi.train.data.lessons import Lesson
@@ -23,10 +23,9 @@ from reflexi.train.recipe import Recipe, Stage
 
 MEASURING_TEMPERATURE = 0.7
 Scores = dict[str, float]
-Stored = TypeVar("Stored")
 
 
-def stored(path: Path, make: Callable[[], Stored]) -> Stored:
+def stored[Stored](path: Path, make: Callable[[], Stored]) -> Stored:
     """What `make` gives, made once, by the first process, and kept for a run that resumes."""
     with PartialState().main_process_first():
         if not path.exists():

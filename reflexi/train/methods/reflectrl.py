@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import torch
 from trl import DistillationConfig, DistillationTrainer
 
-from reflexi.agent.code.functions import tree
+from reflexi.agent.code.syntax import tree
 from reflexi.agent.errors import UserError
-from reflexi.agent.model.trajectory import FENCE, answering_once
+from reflexi.agent.models.trajectory import FENCE, answering_once
 from reflexi.quantize import hub
 from reflexi.train import policy
 from reflexi.train.data.lessons import Lesson

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from functools import partial
 from itertools import islice
 
-from reflexi.agent.model import trajectory as tags
-from reflexi.agent.model.trajectory import Parsed, Trajectory
+from reflexi.agent.models import trajectory as tags
+from reflexi.agent.models.trajectory import Parsed, Trajectory
 from reflexi.train import rewards
 from reflexi.train.data.lessons import Lesson
 from reflexi.train.methods import grpo

@@ -1,5 +1,7 @@
 """Supervised training on token sequences, each token with its own weight."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -17,7 +19,7 @@ class Example:
     tokens: list[int] = field(default_factory=list)
     weights: list[float] = field(default_factory=list)
 
-    def add(self, tokens: Sequence[int], weight: float) -> "Example":
+    def add(self, tokens: Sequence[int], weight: float) -> Example:
         self.tokens += tokens
         self.weights += [weight] * len(tokens)
         return self

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from random import Random
 
 from reflexi.agent.code.lines import shared_ends
-from reflexi.agent.model import trajectory as tags
-from reflexi.agent.model.trajectory import Trajectory
+from reflexi.agent.models import trajectory as tags
+from reflexi.agent.models.trajectory import Trajectory
 from reflexi.train.data.lessons import Lesson
 from reflexi.train.methods import supervised
 from reflexi.train.methods.job import Job, Scores

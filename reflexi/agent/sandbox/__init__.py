@@ -1,0 +1,1 @@
+"""Confines code that nobody has read, and the worker that runs it."""

@@ -1,0 +1,1 @@
+"""Put on the import path of the Pythons that a test starts."""

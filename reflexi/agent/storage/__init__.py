@@ -1,1 +1,0 @@
-"""What outlasts a run: settings, saved runs and undo records."""

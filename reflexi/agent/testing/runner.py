@@ -1,0 +1,188 @@
+"""Runs tests on a candidate by the quickest faithful route: swapped into the warm suite, else imported afresh."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from reflexi.agent.clock import Clock
+from reflexi.agent.code.lines import indent
+from reflexi.agent.code.source import Edit, Source
+from reflexi.agent.code.syntax import PYTHON, Unit, standalone
+from reflexi.agent.project.scope import Scope
+from reflexi.agent.sandbox.exposure import Allowances, check_root
+from reflexi.agent.sandbox.sandbox import Message, Sandbox
+from reflexi.agent.testing.discovery import Harness, commands, harness_for, related_tests
+from reflexi.agent.testing.order import Order
+from reflexi.agent.testing.report import TestReport, hang_limit
+from reflexi.agent.testing.reporting import take_report
+from reflexi.agent.testing.results import Failure, Planned, Result
+from reflexi.agent.testing.setup_faults import Setup
+from reflexi.agent.testing.suite import Collected, Suite
+
+
+@dataclass(frozen=True)
+class Change:
+    """New versions of some files. With `unit`, only that function's body differs from the report's."""
+
+    sources: tuple[Source, ...] = ()
+    unit: Unit | None = None
+
+    @classmethod
+    def of(cls, source: Source, unit: Unit, edits: Sequence[Edit]) -> Change:
+        level = len(indent(source.lines[unit.start]))
+        in_body = unit.names and all(unit.body <= edit.start and edit.stop <= unit.stop for edit in edits)
+        stays_inside = all(len(indent(line)) > level for edit in edits for line in edit.lines)
+        return cls((source.edited(*edits),), unit if in_body and stays_inside else None)
+
+    def reaching(self, report: TestReport, results: Sequence[Result]) -> list[Result]:
+        """The results that this could affect. Code that runs at import could affect any."""
+        if not self.unit:
+            return list(results)
+        path = self.sources[0].path
+        if not report.imported.get(path, frozenset()).isdisjoint(range(self.unit.body, self.unit.stop)):
+            return list(results)
+        return [result for result in results if result.reaches(path, range(self.unit.start, self.unit.stop))]
+
+
+def _swap_request(old: Source, unit: Unit, text: Sequence[str]) -> Message:
+    """Only the function is compiled, on its own line numbers, so the cost does not grow with the file."""
+    lines = standalone(PYTHON, old.lines, unit, text)
+    future = [line for line in old.lines[: min(unit.start, 200)] if line.startswith("from __future__ import ann")][:1]
+    padding = [""] * (unit.start - len(future) - len(lines) + len(text))
+    source = "\n".join([*future, *padding, *lines, ""])
+    return {"path": old.path, "line": unit.start + 1, "names": unit.names, "source": source}
+
+
+class TestRunner:
+    def __init__(self, scope: Scope, command: str | None, allowances: Allowances, clock: Clock) -> None:
+        check_root(scope.project, allowances)
+        self.scope, self.clock = scope, clock
+        self._allowances, self._given = allowances, command
+        self._command = command if command is not None else commands(scope)[0]
+        self._extra: list[str] = []
+        self._order = Order()
+        self._warm, self._cold, self._fresh = self.new_harness(), self.new_harness(), self.new_harness()
+        self._loaded: TestReport | None = None
+        self._swappable: dict[tuple[TestReport, str, Unit], bool] = {}
+
+    def new_sandbox(self, hash_seed: int = 0) -> Sandbox:
+        return Sandbox(self.scope.project, self._allowances, self.clock, hash_seed)
+
+    def new_harness(self, hash_seed: int = 0) -> Harness:
+        return harness_for(self.new_sandbox(hash_seed), self._command, self._extra, self._order)
+
+    def close(self) -> None:
+        for harness in self._warm, self._cold, self._fresh:
+            harness.sandbox.close()
+
+    def prepare(self, *, fresh: bool = False) -> None:
+        """Start the first sandbox, or the one that `fresh` will hand out. It imports the test runner unattended."""
+        if isinstance(harness := self._fresh if fresh else self._warm, Suite) and not harness.sandbox.running:
+            harness.sandbox.send(op="prepare", runner=harness.runner)
+
+    def fresh(self) -> Harness:
+        """One that has run none of the project's code. The caller closes it."""
+        harness, self._fresh = self._fresh, self.new_harness()
+        return harness
+
+    @property
+    def sandbox(self) -> Sandbox:
+        return self._warm.sandbox
+
+    def turn_to(self, scope: Scope) -> None:
+        """Take another request on the same, unchanged project."""
+        self.scope, self._loaded, self._swappable = scope, None, {}
+        command = self._given if self._given is not None else commands(scope)[0]
+        if self._extra or command != self._command:
+            self._restart(command, [])
+
+    def _restart(self, command: str | None, extra: list[str]) -> None:
+        self.close()
+        self._command, self._extra = command, extra
+        self._warm, self._cold, self._fresh = self.new_harness(), self.new_harness(), self.new_harness()
+
+    def setup(self, report: TestReport) -> Setup:
+        return Setup(report, self.sandbox, self.new_harness)
+
+    def _report(self, changed: dict[str, Source], earlier: TestReport | None, brief: bool) -> TestReport:
+        self._loaded, report = None, TestReport(self.scope, changed, brief=brief)
+        take_report(report, self._warm, self.setup(report), earlier)
+        self._loaded = report
+        return report
+
+    def report(
+        self, changed: dict[str, Source], earlier: TestReport | None = None, *, brief: bool = False
+    ) -> TestReport:
+        """Where the project has several test commands, that of the first that does not pass."""
+        report = self._report(changed, earlier, brief)
+        if earlier or self._given is not None or self._extra:
+            return report
+        related = [] if self._command or report.failing or report.only else related_tests(self.scope)
+        files = {*report.collected.files.values(), *(error.id for error in report.collected.errors)}
+        if related and not any(file.endswith(tuple(related)) or not file.endswith(".py") for file in files):
+            self._restart(None, related)  # The project's `testpaths` leaves these out.
+            report = self._report(changed, None, brief)
+        known, passed = commands(self.scope), []
+        for command in known[known.index(self._command) + 1 :]:
+            if report.failing or report.unchecked:
+                break
+            passed.append(report)
+            self._restart(command, [])
+            report = self._report(changed, None, brief)
+        report.also_passed = [other.command for other in passed]
+        return report
+
+    def warm(self, report: TestReport) -> Harness:
+        if self._loaded is not report:
+            self._warm.open(report.files(), 2 * hang_limit(self.clock), True, report.only)
+            self._loaded = report
+        return self._warm
+
+    def cold(
+        self, report: TestReport, change: Change, names: Sequence[str], detail: bool = False
+    ) -> tuple[Harness, Collected]:
+        """The files of the tests `names`, imported afresh over `change`."""
+        limit = 2 + 3 * min(report.importing, hang_limit(self.clock))
+        # A command has imported nothing, and its first sandbox holds what it has built.
+        harness = self._cold if isinstance(self._cold, Suite) else self._warm
+        return harness, harness.open(report.files(*change.sources), limit, detail, names)
+
+    def _canary_dies(self, report: TestReport, change: Change, old: Source, unit: Unit) -> bool:
+        """A deliberately broken candidate proves that the tests run swapped code."""
+        known = set(report.collected.tests)
+        reaching = change.reaching(report, [*report.failing, *report.results.values()])
+        plan = [Planned(r.id, hang_limit(self.clock)) for r in reaching if r.lines and r.id in known][:1]
+        canary = [*old.lines[unit.start : unit.body], indent(old.lines[unit.start]) + "\t__import__('os')._exit(3)"]
+        if not (plan and self.warm(report).forkable):
+            return False
+        results = self._warm.run(plan, swap=_swap_request(old, unit, canary))
+        return bool(results and results[0].kind == "crash")
+
+    def _swap(self, report: TestReport, change: Change) -> Message | None:
+        new, unit = change.sources[0], change.unit
+        if not (unit and new.language is PYTHON and (old := report.source(new.path))):
+            return None
+        if (key := (report, new.path, unit)) not in self._swappable:
+            self._swappable[key] = self._canary_dies(report, change, old, unit)
+        text = new.lines[unit.start : unit.stop + len(new.lines) - len(old.lines)]
+        return _swap_request(old, unit, text) if self._swappable[key] else None
+
+    def run(self, report: TestReport, change: Change, plan: Sequence[Planned], detail: bool = False) -> list[Result]:
+        if not plan:
+            return []
+        # Another process would import the file, and never see a swap.
+        watched = not any(report.results[step.id].opaque for step in plan)
+        swap = watched and self._swap(report, change)
+        if swap and (results := self.warm(report).run(plan, swap=swap, detail=detail)) is not None:
+            return results
+        names = [step.id for step in plan]
+        earlier = (other for name in names for other in self._order.after.get(name, ()))
+        harness, collected = self.cold(report, change, [*names, *earlier], detail and bool(report.misspelt))
+        if missing := set(names).difference(collected.tests):
+            return [Result(min(missing), "failed", Failure("crash"), progress=-1)]
+        return harness.run(plan, detail=detail) or []
+
+    def probe(self, report: TestReport, change: Change, name: str, inputs: Sequence[Sequence[str]]) -> list[str]:
+        swap = self._swap(report, change)
+        return self.warm(report).probe(swap, change.sources[0].path, name, inputs) if swap else []
