@@ -22,7 +22,7 @@ from reflexi.agent.models.llama import cores
 from reflexi.cli import catalog
 from reflexi.train.data import datasets
 from reflexi.train.data.tasks import Task, rows
-from reflexi.train.evaluation.repair import workspace
+from reflexi.train.data.workspace import workspace
 
 LIMIT, CONTEXT = 60, 8192
 TEST = f"timeout 5 {sys.executable} -m pytest -q --tb=short -p no:cacheprovider"

@@ -55,21 +55,19 @@ def reading_or_decoding(_: object, items: list[tuple[int, int, int, bool]]) -> s
 def loading(*_: object) -> str:
     """The engine's module is heavy, and the product imports it on the loader's thread."""
     from reflexi.agent.models.engine import Engine
-    from reflexi.agent.search.lead import Lead
 
     if not hasattr(Engine.read, "__wrapped__"):
         count(Engine, "read", lambda *_: "Python in read")
-        count(Lead, "read", lambda *_: "Python in read")
         count(Engine, "_decode", reading_or_decoding)
     return "loading"
 
 
 def start_counting() -> None:
-    from reflexi.agent.models.loader import Loader
+    from reflexi.agent.models.local import Local
     from reflexi.agent.sandbox.sandbox import Sandbox
 
-    count(Loader, "engine", loading)
-    count(Loader, "count", lambda *_: "loading")
+    count(Local, "engine", loading)
+    count(Local, "count", lambda *_: "loading")
     for name in "_launch", "_next_line", "close":
         count(Sandbox, name, lambda *_: "tests")
 

@@ -22,8 +22,8 @@ from reflexi.agent.models import cause
 from reflexi.agent.models.engine import Engine, Forced
 from reflexi.agent.models.trajectory import FENCE, Trajectory
 from reflexi.agent.models.writing import sentence
-from reflexi.agent.search.forks import ForkSearch, blend
-from reflexi.agent.search.rewrites import rewrite
+from reflexi.agent.proposers.forks import ForkSearch, blend
+from reflexi.agent.proposers.rewrites import rewrite
 from reflexi.cli import catalog
 from reflexi.train.data import datasets, lessons
 from reflexi.train.data.lessons import Lesson

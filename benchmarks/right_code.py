@@ -13,13 +13,13 @@ from workbench import repository
 
 from reflexi.agent.code.patch import diff
 from reflexi.agent.events import Outcome
-from reflexi.agent.loop import Repair
 from reflexi.agent.project.project import TEST_FILE
 from reflexi.agent.project.settings import Settings
-from reflexi.agent.review.inspection import Inspection
-from reflexi.agent.strategy import strategy_named
+from reflexi.agent.proposers.strategies import strategy_named
+from reflexi.agent.workflows.fix import Repair
+from reflexi.agent.workflows.review.inspection import Inspection
 from reflexi.cli import models
-from reflexi.train.evaluation.repair import runner_for
+from reflexi.train.data.workspace import runner_for
 
 FUNCTIONS = 40
 

@@ -12,10 +12,10 @@ from pathlib import Path
 
 from workbench import REFLEXI, repository, timed
 
+from reflexi.agent.code.patch import Patch
 from reflexi.agent.code.source import Edit
 from reflexi.agent.testing.judge import Judge
-from reflexi.agent.testing.runner import Change
-from reflexi.train.evaluation.repair import runner_for
+from reflexi.train.data.workspace import runner_for
 
 CODE = "def add(a, b):\n    return a + b\n"
 TEST = "from calc import add\n\n\ndef test_add():\n    assert add(2, 3) == 5\n"
@@ -64,7 +64,7 @@ def rejection(lines: int, files: int) -> tuple[float, float]:
         first, source = runner.clock.elapsed, runner.scope.originals["calc.py"]
         for n in range(10, 60):
             start = time.perf_counter()
-            judge.trial(report, Change.of(source, source.units[0], [Edit(1, 2, (f"    return a + {n}",))]))
+            judge.trial(report, Patch.of(source, [Edit(1, 2, (f"    return a + {n}",))]))
             times.append(time.perf_counter() - start)
     return first, statistics.median(times)
 

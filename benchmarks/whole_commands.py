@@ -14,7 +14,7 @@ from workbench import correct, timed
 
 from reflexi.train.data import datasets
 from reflexi.train.data.tasks import Task, rows
-from reflexi.train.evaluation.repair import workspace
+from reflexi.train.data.workspace import workspace
 
 FIX = [sys.executable, str(Path(__file__).resolve().with_name("breakdown.py")), "fix", "--apply", "--json"]
 LIMIT = 60

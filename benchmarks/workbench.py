@@ -9,7 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from reflexi.train.data.tasks import Task
-from reflexi.train.evaluation.repair import grade, workspace
+from reflexi.train.data.workspace import workspace
+from reflexi.train.evaluation.repair import grade
 
 REFLEXI = [sys.executable, "-P", "-m", "reflexi"]
 COMMIT = ["git", "-c", "user.name=reflexi", "-c", "user.email=", "commit", "-qam", "Change"]

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 
 import platformdirs
@@ -12,15 +13,16 @@ import pytest
 from reflexi import __version__
 from reflexi.agent.clock import Clock
 from reflexi.agent.errors import UserError
-from reflexi.agent.loop import Repair
-from reflexi.agent.models.loader import Loader
+from reflexi.agent.models.local import Local
 from reflexi.agent.project.scope import Scope
-from reflexi.agent.review.inspection import reviewed
+from reflexi.agent.proposers.strategies import strategy_named
 from reflexi.agent.sandbox.exposure import Allowances
-from reflexi.agent.strategy import strategy_named
 from reflexi.agent.testing.runner import TestRunner
+from reflexi.agent.workflows.fix import Repair
+from reflexi.agent.workflows.review.inspection import reviewed
 from reflexi.quantize import hub, pipeline
 from tests.samples import Repo
+from tests.server import ChatServer
 
 CACHE = platformdirs.user_cache_path("reflexi-tests")
 
@@ -45,13 +47,13 @@ def gguf(checkpoint):
 
 
 @pytest.fixture(scope="session")
-def loader(gguf):
-    return Loader("smollm2-135m", gguf)
+def model(gguf):
+    return Local("smollm2-135m", gguf)
 
 
 @pytest.fixture
-def engine(loader):
-    return loader.engine(Clock(600))
+def engine(model):
+    return model.engine(Clock(600))
 
 
 @pytest.fixture(autouse=True)
@@ -61,7 +63,15 @@ def isolated(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
     # Other projects' plugins in this environment would only slow each start.
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
-    for name in "REFLEXI_MODEL", "NO_COLOR", "FORCE_COLOR", "GIT_DIR", "GIT_INDEX_FILE":
+    for name in (
+        "REFLEXI_MODEL",
+        "REFLEXI_SERVER",
+        "REFLEXI_API_KEY",
+        "NO_COLOR",
+        "FORCE_COLOR",
+        "GIT_DIR",
+        "GIT_INDEX_FILE",
+    ):
         monkeypatch.delenv(name, raising=False)
     for role in "AUTHOR", "COMMITTER":
         monkeypatch.setenv(f"GIT_{role}_NAME", "tests")
@@ -90,12 +100,14 @@ def runner_for():
 
 
 @pytest.fixture
-def fix(runner_for, loader):
+def fix(runner_for, model):
     """The whole loop, in this process."""
 
-    def run(*paths, strategy="auto", wish=None, limit=60, **options):
+    def run(*paths, strategy="auto", wish=None, limit=60, policy=None, chat=model, **options):
+        chosen = strategy_named(strategy)
+        chosen = chosen._replace(policy=replace(chosen.policy, **policy or {}))
         with closing(runner_for(*paths, limit=limit, **options)) as runner:
-            *_, outcome = reviewed(Repair(runner, loader, strategy_named(strategy), wish=wish))
+            *_, outcome = reviewed(Repair(runner, chat, chosen, wish=wish))
         return outcome
 
     return run
@@ -123,3 +135,10 @@ def reflexi(gguf, monkeypatch):
         return subprocess.run(["reflexi", *map(str, args)], capture_output=True, stdin=subprocess.DEVNULL, **options)
 
     return run
+
+
+@pytest.fixture
+def server():
+    with ChatServer() as running:
+        yield running
+        running.shutdown()

@@ -8,10 +8,10 @@ from textwrap import dedent
 
 import pytest
 
+from reflexi.agent.code.patch import Patch
 from reflexi.agent.code.source import Edit
 from reflexi.agent.testing.judge import Judge
 from reflexi.agent.testing.locate import locate
-from reflexi.agent.testing.runner import Change
 
 BUGGY = 'def add(a, b):\n    """Return the sum of a and b."""\n    return a - b\n'
 FIXED = BUGGY.replace("a - b", "a + b")
@@ -50,7 +50,7 @@ def change(report, path, old, new):
     source = report.source(path)
     (row,) = [row for row, line in enumerate(source.lines) if old in line]
     edit = Edit(row, row + 1, tuple(source.lines[row].replace(old, new).split("\n")))
-    return Change.of(source, source.unit_at(row), [edit])
+    return Patch.of(source, [edit])
 
 
 def assert_judged_rightly(runner, path="calc.py", old="a - b", right="a + b", wrong="a * b"):

@@ -3,15 +3,26 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from reflexi.agent.code.focus import Focus
-from reflexi.agent.code.patch import Patch
-from reflexi.agent.testing.results import Counts
+from reflexi.agent.code.patch import Changes, diff
 
 Status = Literal["fixed", "suggested", "clean", "partial", "not_fixed", "unchecked", "error"]
 EXIT_CODES: dict[Status, int] = {"fixed": 0, "suggested": 0, "clean": 0, "error": 2}
 EXIT_CODES |= {"partial": 1, "not_fixed": 1, "unchecked": 1}
+
+
+class Counts(NamedTuple):
+    passed: int
+    failed: int
+
+    @classmethod
+    def of(cls, outcomes: list[str]) -> Counts:
+        return cls(outcomes.count("passed"), outcomes.count("failed"))
+
+    def __str__(self) -> str:
+        return f"{self.passed} passed, {self.failed} failed"
 
 
 @dataclass(frozen=True)
@@ -74,7 +85,7 @@ class Tried:
 @dataclass
 class Outcome:
     status: Status
-    patch: Patch = field(default_factory=dict)
+    patch: Changes = field(default_factory=dict)
     edits: str = ""
     """What the patch changes, in words."""
     effect: str = ""
@@ -83,7 +94,7 @@ class Outcome:
     """For a suggestion, a test of the input on which old and new differ."""
     before: Counts | None = None
     after: Counts | None = None
-    alternatives: list[Patch] = field(default_factory=list)
+    alternatives: list[Changes] = field(default_factory=list)
     remaining: list[str] = field(default_factory=list)
     others: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
@@ -97,6 +108,14 @@ class Outcome:
     model: str | None = None
     command: str | None = None
     """What ran the tests."""
+
+    @property
+    def plain(self) -> dict[str, object]:
+        """With its patch as a diff, and without its alternatives."""
+        return vars(self) | {
+            "patch": diff(self.patch).decode(errors="surrogateescape"),
+            "alternatives": len(self.alternatives),
+        }
 
     @property
     def reflection(self) -> str:

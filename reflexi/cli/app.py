@@ -12,7 +12,6 @@ from typer import Argument, Option
 
 from reflexi import __version__
 from reflexi.agent.errors import UserError
-from reflexi.agent.strategy import STRATEGIES
 lazy from reflexi.agent.events import Outcome
 lazy from reflexi.cli import apply as applying
 lazy from reflexi.cli import evaluation, models, training
@@ -37,10 +36,14 @@ app.add_typer(model_app, name="model")
 app.add_typer(tasks_app, name="tasks")
 
 ModelOption = Annotated[
-    str | None, Option(metavar="NAME|PATH", help="A name from `model list`, a GGUF, or OWNER/REPO/FILE.gguf.")
+    str | None,
+    Option(metavar="NAME|PATH", help="A name from `model list`, a GGUF, or OWNER/REPO/FILE.gguf."),
 ]
 Critic = Annotated[str | None, Option(metavar="NAME|PATH", help="Another model, or an adapter, to judge code.")]
-StrategyOption = Annotated[str | None, Option(metavar="NAME", help=f"{', '.join(STRATEGIES)}. Default: auto.")]
+# Spelled out, since importing the strategies would slow --help.
+STRATEGIES = "auto, reason, fork, fork-no-reflection, rewrite, reflexicoder, ctrl, codecor, single, resample"
+StrategyOption = Annotated[str | None, Option(metavar="NAME", help=f"{STRATEGIES}. Default: auto.")]
+ServerOption = Annotated[str | None, Option(metavar="URL", help="Use a model behind an OpenAI-style server.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object instead of a diff.")]
 TimeLimit = Annotated[float | None, Option(metavar="SECONDS", help="For the whole command. Default: 120.")]
 Seed = Annotated[int | None, Option(metavar="N", help="For sampling. Default: 0.")]
@@ -57,16 +60,21 @@ Python = Annotated[str, Option(metavar="PATH", show_default=False, help="Runs th
 
 @app.callback(invoke_without_command=True)
 def start(
-    context: typer.Context, version: Annotated[bool, Option("--version", help="Show the version.")] = False
+    context: typer.Context,
+    version: Annotated[bool, Option("--version", help="Show the version.")] = False,
+    server: ServerOption = None,
+    model: ModelOption = None,
 ) -> None:
     """Fix bugs with a model on your own machine. With no command, open the interactive app."""
     if version:
         print(f"reflexi {__version__}")
         raise typer.Exit
     if context.invoked_subcommand:
+        if server or model:
+            raise UserError("Give --server and --model after the command's name.")
         return
     if sys.stdin and sys.stdin.isatty() and sys.stdout.isatty():
-        launch()
+        launch(server=server, model=model)
     else:
         print(context.get_help())
 
@@ -83,6 +91,7 @@ def fix(
     apply: Annotated[bool, Option("--apply", help="Write the patch if it fixes the failures.")] = False,
     as_json: Json = False,
     model: ModelOption = None,
+    server: ServerOption = None,
     critic: Critic = None,
     strategy: StrategyOption = None,
     time_limit: TimeLimit = None,
@@ -90,18 +99,22 @@ def fix(
     python: Interpreter = None,
     allow: Allow = None,
     no_sandbox: NoSandbox = False,
+    trace: Annotated[
+        Path | None, Option(metavar="FILE", help="Record prompts, replies, patches and decisions.")
+    ] = None,
 ) -> None:
     """Find a bug, and print a tested patch."""
     flags = {
         "test": test,
         "model": model,
+        "server": server,
         "critic": critic,
         "strategy": strategy,
         "time_limit": time_limit,
         "seed": seed,
     }
     limits = {"python": python, "allow": allow, "sandbox": False if no_sandbox else None}
-    raise typer.Exit(run_fix(paths or [], message, apply, as_json, STARTED, **flags, **limits))
+    raise typer.Exit(run_fix(paths or [], message, apply, as_json, STARTED, trace, **flags, **limits))
 
 
 @app.command()
@@ -110,6 +123,7 @@ def write(
     output: Annotated[Path, Option("--output", "-o", help="The file to write, which must not exist.")],
     as_json: Json = False,
     model: ModelOption = None,
+    server: ServerOption = None,
     critic: Critic = None,
     strategy: StrategyOption = None,
     time_limit: TimeLimit = None,
@@ -119,7 +133,14 @@ def write(
     no_sandbox: NoSandbox = False,
 ) -> None:
     """Write a new file."""
-    flags = {"model": model, "critic": critic, "strategy": strategy, "time_limit": time_limit, "seed": seed}
+    flags = {
+        "model": model,
+        "server": server,
+        "critic": critic,
+        "strategy": strategy,
+        "time_limit": time_limit,
+        "seed": seed,
+    }
     limits = {"python": python, "allow": allow, "sandbox": False if no_sandbox else None}
     raise typer.Exit(run_write(task, output, as_json, STARTED, **flags, **limits))
 
@@ -149,15 +170,15 @@ def uninstall() -> None:
 
 
 @hook_app.command()
-def run() -> None:
+def run(server: ServerOption = None, model: ModelOption = None) -> None:
     """Check what is staged. Exits with 3 only to block the commit."""
-    raise typer.Exit(run_hook(STARTED))
+    raise typer.Exit(run_hook(STARTED, server=server, model=model))
 
 
 @model_app.command("list")
-def list_command() -> None:
-    """Show the known models. A star marks the current one."""
-    models.list_models()
+def list_command(server: ServerOption = None) -> None:
+    """Show the known models, or a server's. A star marks the current one."""
+    models.list_models(server)
 
 
 @model_app.command()
@@ -180,7 +201,7 @@ def quantize(
     adapter: Annotated[str | None, Option(help="A LoRA adapter to merge: a hub id or a folder.")] = None,
     check: Annotated[bool, Option(help="Compare with the unquantised model, which needs its memory.")] = True,
 ) -> None:
-    """Convert a llama, qwen2 or qwen3 checkpoint to GGUF."""
+    """Convert a llama, smollm3, qwen2 or qwen3 checkpoint to GGUF."""
     models.quantize(source, output, kind, adapter, check)
 
 
@@ -198,24 +219,36 @@ def train(
 
 @app.command("eval")
 def eval_command(
-    tasks: Annotated[str, Argument(help="A task file in JSON Lines, or a dataset's name.")],
+    tasks: Annotated[str, Argument(help="A task file in JSON Lines, a dataset's name, or traces to replay.")],
     output: Annotated[Path | None, Option("--output", "-o", help="Results go here; a rerun resumes from it.")] = None,
     strategy: Annotated[list[str] | None, Option(metavar="NAME", help="Repeat it to compare at equal time.")] = None,
     mode: Annotated[
         str | None,
-        Option(metavar="NAME", help="fix; untested or right, which hide the tests; or write. Default: by the tasks."),
+        Option(
+            metavar="NAME",
+            help="fix, locate, untested, right or write. Default: by the tasks.",
+        ),
     ] = None,
     time_limit: Annotated[float, Option(metavar="SECONDS", help="For each task.")] = 60,
     every: Annotated[int, Option(metavar="N", min=1, help="Take every Nth task.")] = 1,
     model: ModelOption = None,
+    server: ServerOption = None,
     critic: Critic = None,
     seed: Annotated[int, Option(metavar="N", help="For sampling.")] = 0,
     python: Annotated[str | None, Option(metavar="PATH", help="Runs the tests. Default: reflexi's own.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print the summary as JSON.")] = False,
+    trace: Annotated[Path | None, Option(metavar="FOLDER", help="Write each repair's trace here.")] = None,
 ) -> None:
     """Run the agent over tasks, and report how it did."""
-    flags = {"time_limit": time_limit, "model": model, "critic": critic, "seed": seed, "python": python}
-    evaluation.run(tasks, output, strategy or ["auto"], mode, every, as_json, **flags)
+    flags = {
+        "time_limit": time_limit,
+        "model": model,
+        "server": server,
+        "critic": critic,
+        "seed": seed,
+        "python": python,
+    }
+    evaluation.run(tasks, output, strategy or ["auto"], mode, every, as_json, trace, **flags)
 
 
 @tasks_app.command()

@@ -3,16 +3,14 @@
 from contextlib import closing
 from pathlib import Path
 
-from reflexi.agent.clock import Clock
 from reflexi.agent.code.patch import diff, rebased
 from reflexi.agent.errors import UserError
 from reflexi.agent.project import settings
 from reflexi.agent.project.project import Project
 from reflexi.agent.project.store import Run, Store
 from reflexi.cli.terminal import coloured_diff, console, say
-lazy from reflexi.agent.choosing.proposal import retest
 lazy from reflexi.agent.project.scope import Scope
-lazy from reflexi.agent.session import runner_under
+lazy from reflexi.agent.session import Session
 
 
 def _moved_to_work_tree(project: Project, store: Store, run: Run) -> Run:
@@ -24,8 +22,8 @@ def _moved_to_work_tree(project: Project, store: Store, run: Run) -> Run:
         sources.append(source)
     say("The work tree differs from what was staged, so the patch is tested again.")
     chosen = settings.load(project.root, scope.project.folder)
-    with closing(runner_under(chosen, scope, Clock(chosen.time_limit))) as runner:
-        outcome = retest(runner, sources)
+    with closing(Session(chosen)) as session:
+        outcome = session.retest(scope, sources)
     if not outcome.after:
         raise UserError(f"{outcome.notes[0]} Nothing was written.")
     say(f"Tests before: {outcome.before}. After: {outcome.after}.")

@@ -63,6 +63,7 @@ KNOWN = [
         "Qwen3-4B-Instruct-2507-Q4_K_M.gguf",
         *("Q4_K_M", "2.5 GB", "2.5 GB", "for eight cores or a GPU; unmeasured"),
     ),
+    Model("smollm3-3b", "HuggingFaceTB/SmolLM3-3B", "", "Q4_0", "6.2 GB", "1.8 GB", "slower; also writes whole edits"),
     Model("smollm2-1.7b", SMOL.format("1.7B"), "", "Q4_0", "3.4 GB", "1.0 GB", "the default's untrained base"),
     Model("smollm2-360m", SMOL.format("360M"), "", "Q8_0", "0.7 GB", "0.4 GB", "weak; for small training runs"),
     Model("smollm2-135m", SMOL.format("135M"), "", "Q8_0", "0.3 GB", "0.1 GB", "very weak; for tests"),

@@ -2,11 +2,13 @@
 
 import hashlib
 import json
-import sys
 from collections.abc import Callable
 from dataclasses import asdict
+from dataclasses import replace as changed
+from functools import partial
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from filelock import FileLock, Timeout
 from rich.console import Console
@@ -14,14 +16,15 @@ from rich.table import Table
 
 from reflexi.agent.clock import Clock
 from reflexi.agent.errors import UserError
+from reflexi.agent.models.chat import Scorer
 from reflexi.agent.project import settings
 from reflexi.agent.project.home import data_folder, replace
-from reflexi.agent.strategy import strategy_named
+from reflexi.agent.proposers.strategies import strategy_named
 from reflexi.cli import models
 from reflexi.cli.terminal import plain, say
 from reflexi.train.data import datasets, exercises, sources
 from reflexi.train.data.tasks import rows
-from reflexi.train.evaluation import repair, writing
+from reflexi.train.evaluation import repair, replay, writing
 from reflexi.train.evaluation.repair import Attempt, untested
 from reflexi.train.evaluation.summary import Estimate, Summary, summarize
 
@@ -29,6 +32,7 @@ VERSION = 1
 # What each mode calls an answer that is offered, and one that is right.
 MODES = {
     "fix": ("pass visible tests", "pass hidden too"),
+    "locate": ("pass visible tests", "pass hidden too"),
     "untested": ("patch suggested", "mended"),
     "right": ("patch suggested", "still right"),
     "write": ("pass the examples", "pass@1"),
@@ -55,7 +59,7 @@ def _cells(s: Summary, mode: str) -> dict[str, str]:
     else:
         cells["wrong patches"] = str(s.wrong) if s.correct_share else "unknown"
         cells["found by"] = ", ".join(f"{origin} {count}" for origin, count in s.origins.items())
-    if mode == "fix":
+    if mode in ("fix", "locate"):
         cells["function in the top three"] = str(s.in_top_three)
         cells["seconds a fix"] = f"{s.seconds_a_fix:.1f}" if s.seconds_a_fix else "none fixed"
     cells["median seconds"] = "{:.1f} ({:.1f} to {:.1f})".format(*s.median_seconds)
@@ -77,26 +81,58 @@ def _tasks(source: str, mode: str) -> tuple[list[Any], Callable[..., Attempt], o
     if mode == "write":
         found = exercises.load(source)
         return found, writing.attempt, found
-    tasks = [task if mode == "fix" else untested(task, right=mode == "right") for task in datasets.load(source)]
-    return tasks, repair.attempt, [(task.id, task.files, task.hidden) for task in tasks]
+    tasks = [
+        task if mode in ("fix", "locate") else untested(task, right=mode == "right") for task in datasets.load(source)
+    ]
+    identity = [(task.id, task.files, task.hidden) for task in tasks]
+    return tasks, partial(repair.attempt, locate=mode == "locate"), [identity, mode] if mode == "locate" else identity
+
+
+def _told(result: Attempt, count: str) -> Attempt:
+    wrong = ", but wrong" * (result.status in ("fixed", "suggested") and result.correct is False)
+    say(f"{count}{result.task} {result.strategy}: {result.status}{wrong}, {result.seconds:.1f} s")
+    return result
+
+
+def _report(summaries: dict[str, Summary], mode: str, as_json: bool) -> None:
+    if as_json:
+        print(json.dumps({strategy: asdict(summary) for strategy, summary in summaries.items()}))
+    else:
+        _print_table(summaries, mode)
 
 
 def run(
-    source: str, output: Path | None, strategies: list[str], mode: str | None, every: int, as_json: bool, **flags: Any
+    source: str,
+    output: Path | None,
+    strategies: list[str],
+    mode: str | None,
+    every: int,
+    as_json: bool,
+    traces: Path | None,
+    **flags: Any,
 ) -> None:
+    if recorded := replay.recordings(source):
+        chosen = settings.load(Path.cwd(), Path.cwd(), **flags)
+        attempts = [_told(repair.attempt(one.task, one, chosen), "") for one in recorded[::every]]
+        _report({"replay": summarize(attempts)}, "fix", as_json)
+        return
     mode = mode or ("fix" if sources.holds_repairs(source) else "write")
     (tasks, attempt, identity), chosen = _tasks(source, mode), settings.load(Path.cwd(), Path.cwd(), **flags)
     for strategy in strategies:
         strategy_named(strategy)
-    loader = models.ready(chosen)
+    model = models.ready(chosen)
     digest = hashlib.sha256(repr(identity).encode()).hexdigest()[:12]
-    conditions = {
-        "version": VERSION,
-        "tasks": digest,
-        "model": loader.name,
-        "limit": chosen.time_limit,
-        "seed": chosen.seed,
-    } | ({"critic": chosen.critic} if chosen.critic else {})
+    conditions = (
+        {
+            "version": VERSION,
+            "tasks": digest,
+            "model": model.name,
+            "limit": chosen.time_limit,
+            "seed": chosen.seed,
+        }
+        | ({"critic": chosen.critic} if chosen.critic else {})
+        | ({"served": True} if chosen.server else {})
+    )
     name = hashlib.sha256(repr(conditions).encode()).hexdigest()[:8]
     output = output or data_folder("evaluations") / f"{Path(source).stem}-{name}.jsonl"
     output.parent.mkdir(parents=True, exist_ok=True)
@@ -112,16 +148,14 @@ def run(
         for number, (task, strategy) in enumerate(wanted, 1):
             if (task.id, strategy) in done:
                 continue
-            # Loaded before the task's clock starts, and with nothing in its cache from another strategy.
-            loader.engine(Clock(float("inf"))).read([])
-            python = chosen.python or sys.executable
-            result = done[task.id, strategy] = attempt(task, loader, strategy, chosen.time_limit, chosen.seed, python)
+            if isinstance(model, Scorer):  # Loaded before the task's clock starts, with nothing in its cache.
+                model.engine(Clock(float("inf"))).read([])
+            options = {}
+            if traces and mode != "write":
+                traces.mkdir(parents=True, exist_ok=True)
+                options["trace"] = traces / f"{quote(task.id, safe='')}-{strategy}.jsonl"
+            result = done[task.id, strategy] = attempt(task, model, changed(chosen, strategy=strategy), **options)
             records.append({"conditions": conditions, "attempt": asdict(result)})
             replace(output, "".join(json.dumps(record) + "\n" for record in records).encode())
-            wrong = ", but wrong" * (result.status in ("fixed", "suggested") and result.correct is False)
-            say(f"{number}/{len(wanted)} {task.id} {strategy}: {result.status}{wrong}, {result.seconds:.1f} s")
-    summaries = {s: summarize([done[task.id, s] for task in tasks[::every]]) for s in strategies}
-    if as_json:
-        print(json.dumps({strategy: asdict(summary) for strategy, summary in summaries.items()}))
-    else:
-        _print_table(summaries, mode)
+            _told(result, f"{number}/{len(wanted)} ")
+    _report({s: summarize([done[task.id, s] for task in tasks[::every]]) for s in strategies}, mode, as_json)

@@ -3,18 +3,16 @@
 import signal
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 from reflexi.agent.clock import Clock, Stopped
 from reflexi.agent.errors import UserError
 from reflexi.agent.events import EXIT_CODES, Outcome
-from reflexi.agent.loop import Repair
 from reflexi.agent.project import settings
 from reflexi.agent.project.scope import Scope
 from reflexi.agent.project.store import Store
-from reflexi.agent.review.inspection import reviewed
-from reflexi.agent.session import runner_under
-from reflexi.agent.strategy import strategy_named
+from reflexi.agent.session import Request, Session
 from reflexi.cli import models, report
 from reflexi.cli.progress import Progress
 from reflexi.cli.terminal import ask, interactive, say
@@ -30,19 +28,22 @@ def interruptible(clock: Clock) -> Iterator[None]:
         signal.signal(signal.SIGINT, previous)
 
 
-def fix(paths: list[str], wish: str | None, apply: bool, as_json: bool, started: float, **flags: Any) -> int:
+def fix(
+    paths: list[str], wish: str | None, apply: bool, as_json: bool, started: float, trace: Path | None, **flags: Any
+) -> int:
     scope = Scope.of(paths)
     chosen = settings.load(scope.project.root, scope.project.folder, **flags)
-    clock, strategy = Clock(chosen.time_limit, started), strategy_named(chosen.strategy)
-    with closing(runner_under(chosen, scope, clock)) as runner:
+    clock = Clock(chosen.time_limit, started)
+    with closing(Session(chosen, clock)) as session:
+        runner = session.runner(scope)
         runner.scope.project.python  # noqa: B018  A wrong interpreter is refused before any download.
         with clock.paused():
-            loader = models.ready(chosen)
+            model = models.ready(chosen)
         with suppress(Stopped):
             runner.prepare()  # First, since importing llama.cpp would hold it up.
-        loader.start()
+        model.start()
         with interruptible(clock):
-            outcome = Progress(clock).follow(reviewed(Repair(runner, loader, strategy, chosen.seed, wish)))
+            outcome = Progress(clock).follow(session.fix(scope, model, Request(wish, trace=trace)))
     if not as_json:
         report.print_diff(outcome)
     report.print_account(outcome)

@@ -5,13 +5,18 @@ from pathlib import Path
 from rich.console import Console
 from rich.table import Table
 
+from reflexi.agent.clock import Clock
 from reflexi.agent.errors import UserError
-from reflexi.agent.models.loader import Loader
+from reflexi.agent.models.chat import Chat
+from reflexi.agent.models.local import Local
 from reflexi.agent.project import settings
 from reflexi.agent.project.project import Project
 from reflexi.cli import catalog
 from reflexi.cli.terminal import ask, interactive, plain, say, stages
+lazy from reflexi.agent.models.server import Server
 lazy from reflexi.quantize.pipeline import build
+
+LISTING_SECONDS = 10
 
 
 def _current() -> settings.Settings:
@@ -38,7 +43,21 @@ def prepare(model: catalog.Model) -> Path:
         return catalog.prepare(model, report)
 
 
-def ready(chosen: settings.Settings) -> Loader:
+def served(chosen: settings.Settings) -> Chat | None:
+    """The model behind the server that the settings name, if they name one."""
+    if not chosen.server:
+        return None
+    server = Server(chosen.server, chosen.model)
+    if server.remote:
+        say(f"Code and test output leave this machine for {server.host}. The values of locals do not.", "yellow")
+    return server
+
+
+def ready(chosen: settings.Settings) -> Chat:
+    return served(chosen) or local(chosen)
+
+
+def local(chosen: settings.Settings) -> Local:
     """The model that the settings name, set up if this is its first use."""
     model = catalog.find(chosen.model or catalog.DEFAULT)
     if not model.path.exists():
@@ -48,14 +67,13 @@ def ready(chosen: settings.Settings) -> Loader:
             )
         if not chosen.model and interactive():
             model = _pick()
-    return loader_for(model, chosen)
+    return Local(model.name, prepare(model), prepare(catalog.find(chosen.critic)) if chosen.critic else None)
 
 
-def loader_for(model: catalog.Model, chosen: settings.Settings) -> Loader:
-    return Loader(model.name, prepare(model), prepare(catalog.find(chosen.critic)) if chosen.critic else None)
-
-
-def list_models() -> None:
+def list_models(url: str | None) -> None:
+    if url := url or _current().server:
+        print(*map(plain, Server(url, None).models(Clock(LISTING_SECONDS))), sep="\n")
+        return
     current = _current().model or catalog.DEFAULT
     table = Table("", "name", "size", "state", "note", box=None, pad_edge=False)
     table.columns[1].no_wrap = True
@@ -70,9 +88,9 @@ def list_models() -> None:
 def pull(name: str | None) -> None:
     if name:
         model = catalog.find(name)
-        loader = Loader(model.name, prepare(model))
+        loader = Local(model.name, prepare(model))
     else:
-        loader = ready(_current())
+        loader = local(_current())
     say(f"{loader.name} is ready at {loader.path}")
 
 

@@ -13,6 +13,7 @@ from reflexi.quantize.vocabulary import write_vocabulary
 from reflexi.quantize.weights import Adapter, Tensor, Tensors, read_json
 
 ARCHITECTURES = {"llama": gguf.MODEL_ARCH.LLAMA, "qwen2": gguf.MODEL_ARCH.QWEN2, "qwen3": gguf.MODEL_ARCH.QWEN3}
+ARCHITECTURES["smollm3"] = gguf.MODEL_ARCH.SMOLLM3
 
 
 def read_config(folder: Path) -> dict[str, Any]:
@@ -28,6 +29,9 @@ def read_config(folder: Path) -> dict[str, Any]:
     for feature in ("quantization_config", "use_sliding_window"):
         if config.get(feature):
             raise UserError(f"Checkpoints with {feature} are not supported: use a ready-made GGUF of this model.")
+    unrotated = [layer for layer, rotated in enumerate(config.get("no_rope_layers") or (), 1) if not rotated]
+    if kind == "smollm3" and unrotated != list(range(4, config["num_hidden_layers"] + 1, 4)):
+        raise UserError("llama.cpp leaves rope out of every fourth layer of a SmolLM3, and this one differs.")
     heads = config["num_attention_heads"]
     return config | {
         "rope": rope,
@@ -61,8 +65,8 @@ def _rope_factors(rope: dict[str, Any], size: int) -> Tensor:
 
 
 def in_gguf_order(config: dict[str, Any], name: str, weight: Tensor) -> Tensor:
-    """For llama alone, llama.cpp rotates neighbouring rows where transformers rotates a head's two halves."""
-    if config["model_type"] != "llama" or name.split(".")[-2] not in ("q_proj", "k_proj"):
+    """For llama and SmolLM3, llama.cpp rotates neighbouring rows where transformers rotates a head's two halves."""
+    if config["model_type"] not in ("llama", "smollm3") or name.split(".")[-2] not in ("q_proj", "k_proj"):
         return weight
     return weight.reshape(-1, 2, config["head_dim"] // 2, *weight.shape[1:]).swapaxes(1, 2).reshape(weight.shape)
 

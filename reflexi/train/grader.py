@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from reflexi.agent.clock import Clock
-from reflexi.agent.models.trajectory import Vocabulary
+from reflexi.agent.code.examples import Case
+from reflexi.agent.models.chat import Vocabulary
 from reflexi.agent.sandbox.exposure import Allowances
-from reflexi.agent.search.vetting import Vetter
 from reflexi.agent.testing import cases
-from reflexi.agent.testing.cases import SCRATCH_FILE, Answer, Case
+from reflexi.agent.testing.cases import SCRATCH_FILE, Answer
 from reflexi.agent.testing.judge import Judge
-from reflexi.agent.testing.runner import Change
+from reflexi.agent.testing.vetting import Vetter
 from reflexi.train.data.exercises import Exercise
 from reflexi.train.data.lessons import Lesson, focus_on, patient_runner
 from reflexi.train.data.tasks import Task
@@ -38,13 +38,9 @@ class Grader:
             report, judge = runner.report({}), Judge(runner)
             focus = focus_on(self._vocabulary, runner.scope.originals[task.path], line)
             assert focus, "the lesson was made from this view"
-            vetter = Vetter(report, focus)
-            versions = (focus.edits(code.split("\n")) for code in codes)
-            return [
-                vetter.acceptable(edits)
-                and judge.trial(report, Change.of(focus.source, focus.unit, edits)).kind == "passes"
-                for edits in versions
-            ]
+            vetter = Vetter(report)
+            patches = (focus.patch(code.split("\n"), "rewrite") for code in codes)
+            return [not vetter.objection(patch) and judge.trial(report, patch).kind == "passes" for patch in patches]
 
     def _grade(self, lesson: Lesson, codes: Sequence[str]) -> None:
         if lesson.exercise:

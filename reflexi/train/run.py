@@ -20,8 +20,7 @@ from accelerate import PartialState
 
 from reflexi.agent.errors import UserError
 from reflexi.quantize import hub
-from reflexi.train import card, policy
-from reflexi.train.data import corpus
+from reflexi.train import card, corpus, policy
 from reflexi.train.grader import Grader
 from reflexi.train.methods import ctrl, reflectrl, reflexicoder, warm_start
 from reflexi.train.methods.job import Job, Scores, stored

@@ -4,7 +4,7 @@ import pytest
 
 from reflexi.agent.code.focus import Focus
 from reflexi.agent.code.source import Source
-from reflexi.agent.search import borrowing
+from reflexi.agent.proposers import borrowing
 
 NEIGHBOURS = """
 def clean(text):
@@ -26,7 +26,7 @@ def focus_on(text):
 
 
 def texts(guesses):
-    return ["\n".join(guess.lines[1:]) for guess in sorted(guesses)]
+    return ["\n".join(lines[1:]) for _, lines in sorted(guesses)]
 
 
 @pytest.mark.parametrize(

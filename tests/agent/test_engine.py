@@ -1,15 +1,13 @@
 """The engine's caches must never change what the model says."""
 
-import threading
 from random import Random
 
 import pytest
 from gguf import GGUFWriter
 
-from reflexi.agent.clock import Clock
 from reflexi.agent.errors import UserError
 from reflexi.agent.models.engine import Branch, Engine
-from reflexi.agent.models.llama import Tokenizer, cores
+from reflexi.agent.models.llama import Tokenizer
 from reflexi.agent.models.trajectory import Trajectory, clip
 from reflexi.agent.models.writing import write
 
@@ -64,19 +62,6 @@ def test_a_truncated_model_is_a_clear_error(gguf, tmp_path):
         (tmp_path / "cut.gguf").write_bytes(file.read(20_000_000))
     with pytest.raises(UserError, match="not a usable GGUF"):
         Engine(tmp_path / "cut.gguf")
-
-
-def test_background_work_gives_way_to_whoever_wants_the_engine(loader):
-    started, tokens = threading.Event(), loader.engine(Clock(600)).tokenize(TEXT)
-
-    def endless(engine):
-        started.set()
-        while True:
-            engine.read(tokens, 8)
-
-    loader.meanwhile(endless)
-    assert started.wait(30) or cores() == 1
-    assert len(loader.engine(Clock(30)).read(tokens, 8)) == 8
 
 
 def test_a_sentencepiece_vocabulary_adds_no_space(tmp_path):

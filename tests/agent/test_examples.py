@@ -5,8 +5,9 @@ from random import Random
 import pytest
 
 from reflexi.agent.code import examples, functions
+from reflexi.agent.code.examples import Case
 from reflexi.agent.code.source import Source
-from reflexi.agent.testing.cases import Answer, Case, holds
+from reflexi.agent.testing.cases import Answer, holds
 
 
 @pytest.mark.parametrize(

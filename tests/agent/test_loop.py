@@ -3,14 +3,12 @@
 import threading
 from contextlib import closing
 
-from reflexi.agent.choosing.standings import Standings
 from reflexi.agent.events import Reflected, Tried
-from reflexi.agent.loop import Repair
-from reflexi.agent.models.loader import Loader
-from reflexi.agent.search.guess import Guess
-from reflexi.agent.search.lead import Lead
-from reflexi.agent.strategy import strategy_named
-from tests.samples import BUGGY, CALC, FIXED, TEST
+from reflexi.agent.models.local import Local
+from reflexi.agent.proposers.proposer import Proposer
+from reflexi.agent.proposers.strategies import Strategy, strategy_named
+from reflexi.agent.workflows.fix import Repair
+from tests.samples import BUGGY, CALC, FIXED, TEST, module
 
 PRODUCT = '\n\ndef multiply(a, b):\n    """Return the product of a and b."""\n    return a + b\n'
 PRODUCT_TEST = "from {} import multiply\n\n\ndef test_multiply():\n    assert multiply(3, 4) == 12\n"
@@ -24,9 +22,9 @@ def test_the_account_is_made_of_facts(repo, fix):
     assert "`add(2, 3)` returned -1, and now returns 5" in outcome.reflection
 
 
-def test_a_patch_that_passes_at_once_still_gets_one_reflection(repo, runner_for, loader):
+def test_a_patch_that_passes_at_once_still_gets_one_reflection(repo, runner_for, model):
     repo.commit(CALC)
-    events = Repair(runner_for("calc.py"), loader, strategy_named("auto")).events()
+    events = Repair(runner_for("calc.py"), model, strategy_named("auto")).events()
     (reflection,) = (event.text for event in events if isinstance(event, Reflected) and event.done)
     assert reflection.startswith("`return a - b`")
 
@@ -41,12 +39,13 @@ def test_a_failure_that_was_not_named_is_listed_only_if_it_remains(repo, fix):
 def test_that_reflection_can_replace_the_patch(repo, fix, monkeypatch):
     code = 'def add(a, b):\n    """Return the sum of a and b."""\n    return a - b\n'
     repo.commit({"calc.py": code, "test_calc.py": TEST})
-    clumsy = Guess(0, ("def add(a, b):", "    return sum(sorted([b, a]))"), "edit")
-    monkeypatch.setattr(Lead, "_by_rule", lambda _: [clumsy])
-    monkeypatch.setattr(Standings, "second_looks", 0)
-    monkeypatch.setattr("reflexi.agent.search.lead.sentence", lambda *_: ["`return a - b` should be `return b + a`."])
-    monkeypatch.setattr("reflexi.agent.search.neighbours.rivals", lambda *_: [])
-    outcome = fix("calc.py")
+    clumsy = 0, ("def add(a, b):", "    return sum(sorted([b, a]))")
+    monkeypatch.setattr("reflexi.agent.proposers.slips.undone", lambda *_: [clumsy])
+    monkeypatch.setattr(
+        "reflexi.agent.proposers.corrections.sentence", lambda *_: ["`return a - b` should be `return b + a`."]
+    )
+    monkeypatch.setattr("reflexi.agent.code.neighbours.rivals", lambda *_: [])
+    outcome = fix("calc.py", policy={"doubts": False})
     assert (outcome.origin, outcome.patch["calc.py"].after.decode()) == ("reflection", code.replace("a - b", "b + a"))
 
 
@@ -56,6 +55,34 @@ def test_two_bugs_in_two_files(repo, fix):
     assert outcome.status == "fixed"
     assert outcome.patch["calc.py"].after == FIXED.encode()
     assert b"a * b" in outcome.patch["product.py"].after
+
+
+def test_two_bugs_behind_one_assertion(repo, fix):
+    test = "from calc import add\nfrom product import multiply\n\n\ndef test_both():\n"
+    test += "    assert [multiply(add(2, 3), 4), multiply(add(5, 2), 3)] == [20, 21]\n"
+    repo.commit({"calc.py": BUGGY, "product.py": PRODUCT.lstrip(), "test_both.py": test})
+    outcome = fix()
+    assert outcome.patch["calc.py"].after == FIXED.encode()
+    assert b"a * b" in outcome.patch["product.py"].after
+
+
+def test_a_slip_in_the_middle_of_a_long_function(repo, fix):
+    steps = "".join(f"    fee_{n} = rate * {n + 2}\n" for n in range(150))
+    code = f"def total(prices, rate):\n    result = 0\n{steps}    for price in prices:\n        result += price\n"
+    code += steps.replace("fee", "tax") + "    return result\n"
+    repo.commit(module(code.replace("+=", "-="), "assert total([3, 4], 1) == 7\nassert total([5], 2) == 5"))
+    assert fix("shop.py").patch["shop.py"].after.decode() == code
+
+
+def test_a_new_proposer_needs_only_its_patches(repo, runner_for, model):
+    class Plus(Proposer):
+        def propose(self):
+            focus = self.site.focus
+            yield focus.patch([line.replace("a - b", "b + a") for line in focus.lines], "plus")
+
+    repo.commit(CALC)
+    *_, outcome = Repair(runner_for("calc.py"), model, Strategy([Plus])).events()
+    assert (outcome.status, outcome.origin) == ("fixed", "plus")
 
 
 def test_what_was_mended_is_delivered_with_what_remains(repo, fix):
@@ -97,10 +124,10 @@ def test_an_instruction_is_only_suggested_and_keeps_the_tests_passing(repo, fix)
 
 def test_single_edits_are_tested_before_the_weights_have_loaded(repo, runner_for, gguf, monkeypatch):
     repo.commit(CALC)
-    passed, load = threading.Event(), Loader._load
-    monkeypatch.setattr(Loader, "_load", lambda *args: passed.wait(30) and load(*args))
-    with closing(Loader("held back", gguf)) as loader:
-        for event in Repair(runner_for("calc.py"), loader, strategy_named("auto")).events():
+    passed, load = threading.Event(), Local._load
+    monkeypatch.setattr(Local, "_load", lambda *args: passed.wait(30) and load(*args))
+    with closing(Local("held back", gguf)) as model:
+        for event in Repair(runner_for("calc.py"), model, strategy_named("auto")).events():
             if isinstance(event, Tried) and event.verdict == "passes":
                 passed.set()
     assert (event.status, event.origin) == ("fixed", "edit")

@@ -8,13 +8,14 @@ from random import Random
 import pytest
 
 from reflexi.agent.clock import Clock
-from reflexi.agent.compose import file_desk
-from reflexi.agent.methods.choice import steps
-from reflexi.agent.methods.desk import Draft, Judged
 from reflexi.agent.models import trajectory
-from reflexi.agent.models.pool import Full, Pool
+from reflexi.agent.models.chat import Full
+from reflexi.agent.models.pool import Pool
+from reflexi.agent.proposers.papers.choice import steps
+from reflexi.agent.proposers.papers.problem import Draft, Judged
 from reflexi.agent.sandbox.exposure import Allowances
 from reflexi.agent.testing.cases import scratch
+from reflexi.agent.workflows.write import file_author
 from tests.samples import CALC, FIXED
 
 RIGHT, WRONG = "def add(a, b):\n    return a + b\n", "def add(a, b):\n    return a - b\n"
@@ -26,7 +27,7 @@ def test_a_pool_writes_what_each_row_would_alone_and_shares_the_work(engine):
     def said(texts):
         pool, before = Pool(engine, prompt, len(texts), Random(0)), engine.usage.tokens
         pool.force(texts)
-        return pool.say(4, 0), engine.usage.tokens - before
+        return pool.say(4, [0] * len(texts)), engine.usage.tokens - before
 
     assert said(starts)[0] == [said([text])[0][0] for text in starts]
     assert said(starts[:1] * 8)[1] < 20
@@ -35,12 +36,12 @@ def test_a_pool_writes_what_each_row_would_alone_and_shares_the_work(engine):
 
 
 class Script:
-    """A model, and its loader, that replies a byte at a time with the next text listed for the cue that it sees."""
+    """A model, and its model, that replies a byte at a time with the next text listed for the cue that it sees."""
 
     forkable, cells = False, 10**5
 
     def __init__(self, **replies):
-        self.replies, self.rest, self.seen = replies, b"", []
+        self.lines, self.rest, self.seen = replies, b"", []
         self.cues = {
             "code": "```python\n",
             "status": "STATUS:",
@@ -53,7 +54,7 @@ class Script:
     def predict(self, tokens, last=1):
         if tokens != self.last:
             self.seen.append(text := bytes(tokens).decode())
-            queue = next((self.replies[name] for name, cue in self.cues.items() if text.endswith(cue)), ["words\n\n"])
+            queue = next((self.lines[name] for name, cue in self.cues.items() if text.endswith(cue)), ["words\n\n"])
             self.rest = (queue.pop(0) if len(queue) > 1 else queue[0]).encode()
         token, self.rest = [*self.rest, 0][0], self.rest[1:]
         self.last = [*tokens, token]
@@ -68,8 +69,8 @@ class Script:
     def chat(self, system, user):
         return list(f"{user}\n".encode())
 
-    def engine(self, clock):
-        return self
+    def replies(self, prompt, rows, rng, clock):
+        return Pool(self, prompt.tokens(self), rows, rng)
 
     def critic(self, clock):
         return nullcontext(self)
@@ -87,9 +88,9 @@ STATUSES = trajectory.BUG, trajectory.NO_BUG
 
 
 def run(method, script, task="Add."):
-    script.replies["code"] = [code + "```" for code in script.replies["code"]]
+    script.lines["code"] = [code + "```" for code in script.lines["code"]]
     with scratch(sys.executable, Allowances(), Clock(math.inf)) as sandbox:
-        found = list(steps(method, file_desk(sandbox, script, "solution.py", task, Random(0))))
+        found = list(steps(method, file_author(sandbox, script, "solution.py", task, Random(0))))
     return [s.code for s in found if isinstance(s, Draft)], [s.correct for s in found if isinstance(s, Judged)]
 
 

@@ -9,8 +9,8 @@ import sysconfig
 import psutil
 import pytest
 
-from reflexi.agent.choosing.proposal import Proposal, confirm
 from reflexi.agent.errors import UserError
+from reflexi.agent.ranking.conclusion import confirmed_alone
 from reflexi.agent.sandbox import sandbox
 from reflexi.agent.testing.judge import Judge
 from reflexi.agent.testing.locate import locate
@@ -320,14 +320,14 @@ def test_a_failure_that_only_the_confirming_run_reaches_still_counts(repo, runne
     runner = runner_for("calc.py")
     report = runner.report({})
     del report.results[report.failing.pop().id]
-    (mended,) = change(report, "calc.py", "a - b", "a + b").sources
-    assert confirm(Judge(runner), report, Proposal({"calc.py": mended}, "edit", 0)).remaining == 1
+    assert confirmed_alone(Judge(runner), report, change(report, "calc.py", "a - b", "a + b")).remaining == 1
 
 
-def test_tests_long_after_a_failure_are_counted_but_traced_only_if_they_matter(repo, runner_for):
-    bodies = ["time.sleep(0.65)", "assert add(3, 0) == 3", "assert add(1, 1) == 2"]
+def test_tests_long_after_a_failure_are_counted_but_traced_only_if_they_matter(repo, runner_for, monkeypatch):
+    monkeypatch.setattr("reflexi.agent.testing.reporting.TRACED_EVENTS", 100)
+    bodies = ["[add(n, 0) for n in range(10**5)]", "assert add(3, 0) == 3", "assert add(1, 1) == 2"]
     late = "".join(f"\n\ndef test_{n}():\n    {body}\n" for n, body in enumerate(bodies))
-    repo.commit({**CALC, "test_late.py": "import time\nfrom calc import add\n" + late})
+    repo.commit({**CALC, "test_late.py": "from calc import add\n" + late})
     runner = runner_for("calc.py", limit=18)
     report, judge = runner.report({}), Judge(runner)
     assert report.counts == (2, 2)

@@ -19,11 +19,10 @@ def test_a_violated_example_gives_a_suggestion_with_its_input(repo, fix):
     assert repo.snapshot() == before
 
 
-def test_a_stale_example_neither_beats_nor_vetoes_the_tests(repo, fix, monkeypatch):
-    monkeypatch.setattr("reflexi.agent.review.inspection.MENDING_SECONDS", 2.5)
+def test_a_stale_example_neither_beats_nor_vetoes_the_tests(repo, fix):
     stale = "b, so add(2, 3) == 6."
     repo.commit({"calc.py": documented(FIXED, stale), "test_calc.py": TEST})
-    outcome = fix("calc.py")
+    outcome = fix("calc.py", policy={"mending_seconds": 3})
     assert (outcome.status, outcome.patch) == ("clean", {})
     assert "may be stale" in outcome.notes[1]
     repo.commit({"calc.py": documented(BUGGY, stale)})
@@ -74,13 +73,11 @@ except ValueError:
     assert "importing it raises EOFError" in script.notes[1]
 
 
-def test_the_models_opinion_counts_only_above_its_threshold(repo, fix, monkeypatch):
+def test_the_models_opinion_counts_only_above_its_threshold(repo, fix):
     code = 'def largest(a: int, b: int):\n    """Return the larger of a and b."""\n    return min(a, b)\n'
     repo.commit({"m.py": code})
     for threshold, status in (99, "clean"), (-9, "suggested"):
-        monkeypatch.setattr("reflexi.agent.review.inspection.FOR_OPINION", threshold)
-        monkeypatch.setattr("reflexi.agent.review.doubts.SURPRISE", 1)
-        outcome = fix("m.py")
+        outcome = fix("m.py", policy={"for_opinion": threshold, "surprise": 1})
         assert outcome.status == status
     assert "model's opinion" in outcome.effect
 

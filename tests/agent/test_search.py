@@ -4,26 +4,36 @@ import bisect
 import colorsys
 import fnmatch
 import inspect
+import time
 from dataclasses import replace
 from itertools import islice
 from random import Random
 
 import pytest
 
-from reflexi.agent.choosing.ranking import Finalist, choose, plausible, shortlist
-from reflexi.agent.clock import Clock, Stopped
+from reflexi.agent.clock import Clock
+from reflexi.agent.code import neighbours
 from reflexi.agent.code.focus import Focus
+from reflexi.agent.code.importing import with_imports
+from reflexi.agent.code.patch import Patch
 from reflexi.agent.code.source import Edit, Source
+from reflexi.agent.events import Reflected
 from reflexi.agent.models import cause
-from reflexi.agent.search import neighbours, slips
-from reflexi.agent.search.agenda import Agenda
-from reflexi.agent.search.candidate import Candidate
-from reflexi.agent.search.forks import WIDTH
-from reflexi.agent.search.rewrites import redrafts, rewrite
-from reflexi.agent.search.rules import with_imports
-from reflexi.agent.search.splice import join
-from reflexi.agent.strategy import Strategy
-from reflexi.agent.testing.judge import Judge
+from reflexi.agent.policy import POLICY
+from reflexi.agent.proposers import slips
+from reflexi.agent.proposers.agenda import Agenda
+from reflexi.agent.proposers.corrections import Corrections, Forks
+from reflexi.agent.proposers.forks import WIDTH
+from reflexi.agent.proposers.rewrites import redrafts, rewrite
+from reflexi.agent.proposers.rules import Slips
+from reflexi.agent.proposers.splice import join
+from reflexi.agent.proposers.strategies import Strategy
+from reflexi.agent.ranking import doubt
+from reflexi.agent.ranking.attempts import Attempt
+from reflexi.agent.testing.judge import Verdict
+from reflexi.agent.testing.locate import locate
+from reflexi.agent.testing.vetting import Vetter
+from reflexi.agent.workflows.fix import Repair
 from reflexi.train.data.injection import bugs, one_of_each
 from tests.samples import CALC
 
@@ -65,23 +75,38 @@ def test_a_branch_that_skips_ahead_deletes():
     assert joined.going_on is None
 
 
+TWENTY = {**CALC, "test_calc.py": "from calc import add\n\n\ndef test_add():\n    assert add(20, 20) == 40\n"}
+
+
 @pytest.fixture
-def lead(repo, runner_for, loader):
-    repo.commit({**CALC, "test_calc.py": "from calc import add\n\n\ndef test_add():\n    assert add(20, 20) == 40\n"})
-    runner = runner_for("calc.py")
-    agenda = Agenda(loader, Clock(600), Strategy(forks=True), None)
-    agenda.add(runner.report({}), 1)
-    lead = agenda.next()
-    lead.judge = Judge(runner)
-    return lead
+def proposer(repo, runner_for, model):
+    """A proposer at the top site of some files."""
+
+    def make(kind=Corrections, files=TWENTY, **policy):
+        repo.commit(files)
+        runner, strategy = runner_for(next(iter(files)), limit=600), Strategy([kind], replace(POLICY, **policy))
+        agenda, report = Agenda(Repair(runner, model, strategy).start(strategy), [kind]), runner.report({})
+        agenda.add(report, locate(report), 1)
+        return agenda.next()
+
+    return make
 
 
-def body(text):
-    return (Edit(2, 3, tuple("    " + line for line in text.split("\n"))),)
+def patches(steps):
+    return (step for step in steps if isinstance(step, Patch) and step)
 
 
-def test_cheats_and_litter_are_dropped_untested(lead):
-    assert lead.vetter.acceptable(body("return a + b"))
+def body(site, text, origin="fork", row=2):
+    return Patch.of(site.focus.source, [Edit(row, row + 1, tuple("    " + line for line in text.split("\n")))], origin)
+
+
+def lines_of(patch):
+    return list(patch.sources[0].lines)
+
+
+def test_cheats_and_litter_are_dropped_untested(proposer):
+    site = proposer().site
+    assert not Vetter(site.report).objection(body(site, "return a + b"))
     for text in [
         "if a == 20:\n    return a + a\nreturn a - b",
         "return 40",
@@ -94,22 +119,27 @@ def test_cheats_and_litter_are_dropped_untested(lead):
         "if a:\n  return a + b",
         "return (a + b",
     ]:
-        assert not lead.vetter.acceptable(body(text)), text
+        assert Vetter(site.report).objection(body(site, text)), text
 
 
-def test_the_chosen_patch_is_small_and_agrees_with_the_majority(lead, loader):
-    list(lead.reflect(Random(0)))
+def test_the_chosen_patch_is_small_and_agrees_with_the_majority(proposer):
+    run, site = (found := proposer()).run, found.site
     texts = ["return a * 2", "c = 1\nreturn a + b", "return sum([a, b])", "return b + a"]
-    shortlisted = shortlist(lead.judge, lead, [Candidate(lead.focus, body(text), "fork") for text in texts], Random(0))
-    finalists = choose(lead, shortlisted, loader, lead.judge.clock)
-    assert [finalist.candidate.edits for finalist in finalists] == [body("return a + b"), body("return a * 2")]
+    run.ranking.rank([run.attempts.test(site.report, body(site, text)) for text in texts])
+    assert [attempt.patch for attempt in run.ranking.passing] == [
+        body(site, "return a + b"),
+        body(site, "return a * 2"),
+    ]
 
 
-def test_cutting_a_block_is_doubted_however_likely_the_result():
-    source = Source.decode("m.py", "\n".join([*CODE[:3], "    log(xs)", CODE[3]]).encode())
-    focus = Focus.around(source, source.units[0], 0, lambda text: 1)
-    block, line = (Finalist(Candidate(focus, (Edit(*rows, ()),), "deletion"), 0, 30) for rows in ((1, 3), (3, 4)))
-    assert (block.second_looks(read=False), line.second_looks(read=False)) == (1, 0)
+def test_cutting_a_block_is_doubted_however_likely_the_result(proposer):
+    source, report = (
+        Source.decode("m.py", "\n".join([*CODE[:3], "    log(xs)", CODE[3]]).encode()),
+        proposer().site.report,
+    )
+    cuts = (Patch.of(source, [Edit(*rows, ())], "deletion") for rows in ((1, 3), (3, 4)))
+    attempts = (Attempt(report, cut, Verdict("passes"), naturalness=30) for cut in cuts)
+    assert [doubt.second_looks(POLICY, attempt, rivalled=False) for attempt in attempts] == [1, 0]
 
 
 class Scripted:
@@ -171,52 +201,50 @@ def test_only_a_whole_rewrite_counts(reply, expected):
 def test_a_common_slip_is_undone_without_the_model(slip, meant, message):
     source = Source.decode("m.py", f"def f(a, b):\n    {slip}\n".encode())
     focus = Focus.around(source, source.units[0], 1, lambda text: 1)
-    assert f"def f(a, b):\n    {meant}" in ["\n".join(g.lines) for g in slips.undone(focus, lambda row: 1, message)]
+    assert f"def f(a, b):\n    {meant}" in [
+        "\n".join(lines) for _, lines in slips.undone(focus, lambda row: 1, message)
+    ]
 
 
-def test_a_reading_that_was_cut_short_goes_on_where_it_stopped(lead, engine, monkeypatch):
-    code, opening = lead.trajectory.code, lead.trajectory.opening
-    whole = [step.logprob for step in engine.read(opening + code, len(code))]
-    with monkeypatch.context() as patch, pytest.raises(Stopped):
-        patch.setattr(engine, "_chunk", 4)
-        patch.setattr(engine, "checkpoint", lambda: Clock(0 if lead.first_reading else 60).check())
-        lead.read(engine)
-    assert 0 < len(lead.first_reading) < len(code)
-    lead.read()
-    assert [step.logprob for step in lead.first_reading] == pytest.approx(whole, abs=0.25)
+def test_a_reading_is_the_same_however_soon_the_model_is_wanted(model):
+    tokens, readings = model.engine(Clock(60)).tokenize(inspect.getsource(fnmatch.filter)), []
+    for patient in True, False:
+        model.engine(Clock(60)).read([])
+        model.meanwhile(lambda engine: readings.append(engine.read(tokens, 50)))
+        while patient and not readings:
+            time.sleep(0.01)
+        model.engine(Clock(60))
+    assert readings[0] == readings[1]
 
 
-def test_a_glance_forks_the_first_answer_without_reading_the_code_again(lead, engine):
-    lead.read()
-    before = engine.usage.tokens
-    found = [candidate.lines[-1] for candidate in lead.glance(2) if candidate]
-    assert "    return a + b" in found
-    assert engine.usage.tokens - before <= 2 * WIDTH
+def test_forks_off_the_first_answer_do_not_read_the_code_again(proposer):
+    forks = proposer(Forks, fork_batches=2)
+    before = forks.reading.engine.usage.tokens
+    assert body(forks.site, "return a + b") in list(patches(forks.propose()))
+    assert forks.run.model.tokens - before <= 2 * WIDTH
 
 
-def test_a_function_may_not_be_shadowed(lead):
-    assert not lead.vetter.acceptable((Edit(3, 3, ("def add(a, b):", "    return a + b")),))
+def test_a_function_may_not_be_shadowed(proposer):
+    site = proposer().site
+    assert Vetter(site.report).objection(
+        Patch.of(site.focus.source, [Edit(3, 3, ("def add(a, b):", "    return a + b"))])
+    )
 
 
-def test_an_undefined_name_gets_a_fork_that_assigns_to_it(repo, runner_for, loader):
-    repo.commit({**CALC, "calc.py": 'def add(a, b):\n    """Return the sum of a and b."""\n    return total\n'})
-    agenda = Agenda(loader, Clock(600), Strategy(forks=True), None)
-    agenda.add(runner_for("calc.py").report({}), 1)
-    lead, rng = agenda.next(), Random(0)
-    list(lead.reflect(rng))
-    first = (candidate.lines for candidate in islice(filter(None, lead.correct(60, rng)), 8))
-    assert ["def add(a, b):", "    total = a + b", "    return total"] in first
+def test_an_undefined_name_gets_a_fork_that_assigns_to_it(proposer):
+    steps = proposer(
+        files={**CALC, "calc.py": 'def add(a, b):\n    """Return the sum of a and b."""\n    return total\n'}
+    ).propose()
+    assert ["    total = a + b", "    return total"] in (lines_of(patch)[2:] for patch in islice(patches(steps), 30))
 
 
-def test_a_partial_patch_that_only_silences_an_error_is_not_offered(repo, runner_for, loader):
+def test_a_partial_patch_that_only_silences_an_error_is_not_offered(proposer):
     code = "class Point:\n    def __init__(self, x):\n        pass\n\n    def x(self):\n        return self._x\n"
     tests = "".join(f"def test_{n}():\n    assert Point({n}).x() == {n}\n\n\n" for n in range(3))
-    repo.commit({"point.py": code, "test_point.py": "from point import Point\n\n\n" + tests})
-    agenda = Agenda(loader, Clock(600), Strategy(forks=True), None)
-    suspects = agenda.add(runner_for("point.py").report({}), 1)
-    assert [suspect.unit.title for suspect in suspects[:2]] == ["Point.x", "Point.__init__"]
-    lead = agenda.next()
-    assert not plausible(lead, Candidate(lead.focus, (Edit(5, 6, ("        return 0",)),), "fork"), 1)
+    found = proposer(files={"point.py": code, "test_point.py": "from point import Point\n\n\n" + tests})
+    run, site = found.run, found.site
+    assert [suspect.unit.title for suspect in locate(site.report)[:2]] == ["Point.x", "Point.__init__"]
+    assert not run.ranking.plausible(Attempt(site.report, body(site, "    return 0", row=5), Verdict("mends", 1)))
 
 
 def test_a_missing_attribute_is_set_in_the_constructor(repo, fix):
@@ -264,41 +292,44 @@ def test_a_cause_is_read_in_each_way_that_it_can_be(sentence, added):
     assert [[line for line in lines if line not in CODE] for lines in readings] == added
 
 
-def test_the_edit_that_a_reflection_names_is_tried_first(lead, monkeypatch):
-    monkeypatch.setattr("reflexi.agent.search.lead.sentence", lambda *_: ["`return a - b` should be `return b + a`."])
-    list(lead.reflect(Random(0)))
-    first = next(lead.correct(5, Random(0)))
-    assert (first.origin, first.lines[-1]) == ("reflection", "    return b + a")
+def test_the_edit_that_a_reflection_names_is_tried_first(proposer, monkeypatch):
+    monkeypatch.setattr(
+        "reflexi.agent.proposers.corrections.sentence", lambda *_: ["`return a - b` should be `return b + a`."]
+    )
+    first = next(patches(proposer().propose()))
+    assert (first.origin, lines_of(first)[-1]) == ("reflection", "    return b + a")
 
 
-def test_a_reflection_that_names_the_doubted_patch_ends_the_turn(lead, monkeypatch):
-    monkeypatch.setattr("reflexi.agent.search.lead.sentence", lambda *_: ["`return a - b` should be `return a + b`."])
-    list(lead.reflect(Random(0)))
-    doubted = Candidate(lead.focus, lead.focus.edits([lead.focus.lines[0], "    return a + b"]), "edit")
-    assert list(lead.correct(5, Random(0), doubted=doubted)) == []
-    assert next(lead.correct(5, Random(0), doubted=replace(doubted, origin="reflection")))
+def test_a_reflection_that_names_the_doubted_patch_ends_the_turn(proposer, monkeypatch):
+    monkeypatch.setattr(
+        "reflexi.agent.proposers.corrections.sentence", lambda *_: ["`return a - b` should be `return a + b`."]
+    )
+    found = proposer()
+    for origin, goes_on in ("edit", False), ("reflection", True):
+        found.run.ranking.passing = [
+            Attempt(found.site.report, body(found.site, "return a + b", origin), Verdict("passes"))
+        ]
+        assert any(patches(found.propose())) == goes_on
 
 
-def test_the_first_reflection_is_about_the_line_in_most_doubt_or_a_passing_edit(repo, runner_for, loader):
+def test_the_first_reflection_is_about_the_line_in_most_doubt_or_a_passing_edit(proposer):
     code = 'def add(a, b):\n    """Return the sum of a and b."""\n    total = a - b\n    return total\n'
-    repo.commit({**CALC, "calc.py": code})
-    agenda = Agenda(loader, Clock(600), Strategy(forks=True), None)
-    agenda.add(runner_for("calc.py").report({}), 1)
-    lead = agenda.next()
-    assert list(lead.reflect(Random(0)))[-1].startswith("`total = a - b`")
-    passing = Candidate(lead.focus, (Edit(3, 4, ("    return total + 2 * b",)),), "edit")
-    assert list(lead.reflect(Random(0), passing))[-1].startswith("`return total`")
+    found = proposer(files={**CALC, "calc.py": code})
+
+    def said(steps):
+        return next(step.text for step in steps if isinstance(step, Reflected) and step.done)
+
+    assert said(found.propose()).startswith("`total = a - b`")
+    found.run.ranking.passing = [
+        Attempt(found.site.report, body(found.site, "return total + 2 * b", row=3), Verdict("passes"))
+    ]
+    assert said(found.review()).startswith("`return total`")
 
 
-def test_a_skim_that_ran_out_of_time_is_resumed_once(repo, runner_for, loader):
-    repo.commit(CALC)
-    agenda = Agenda(loader, Clock(600), Strategy(skims=True), None)
-    agenda.add(runner_for("calc.py").report({}), 1)
-    lead = agenda.next()
-    for resumed in True, False:
-        assert list(lead.skim(0)) == []
-        agenda.skim_again()
-        assert lead.skimmed != resumed
+def test_rules_go_on_where_their_last_turn_stopped(proposer):
+    rules = proposer(Slips)
+    first, later = list(islice(rules.propose(), 3)), list(rules.propose())
+    assert later and max(patch.cost for patch in first) <= later[0].cost
 
 
 @pytest.mark.parametrize(
@@ -326,5 +357,6 @@ def test_a_cause_that_changes_nothing_is_shown_as_a_doubt():
 @pytest.mark.parametrize(
     "line", ["txn.abort()", "skip_whitespace()", "proc.kill()", "assertions.append(a)", "log('exit(1) + 0')"]
 )
-def test_what_only_sounds_like_a_cheat_is_tested(lead, line):
-    assert lead.vetter.acceptable(body(f"{line}\nreturn a + b"))
+def test_what_only_sounds_like_a_cheat_is_tested(proposer, line):
+    site = proposer().site
+    assert not Vetter(site.report).objection(body(site, f"{line}\nreturn a + b"))

@@ -8,16 +8,15 @@ import re
 from pathlib import Path
 
 import pytest
+from reflexi.cli.tui.session import mentions
 
 from reflexi.agent.code.patch import FileChange
-from reflexi.agent.events import Outcome
-from reflexi.agent.models.loader import Loader
+from reflexi.agent.events import Counts, Outcome
+from reflexi.agent.models.local import Local
 from reflexi.agent.project.settings import Settings
 from reflexi.agent.project.store import Store
-from reflexi.agent.testing.results import Counts
 from reflexi.cli.tui.app import ReflexiApp
 from reflexi.cli.tui.hunks import hunks, without
-from reflexi.cli.tui.session import mentions
 from tests.samples import BUGGY, CALC, FIXED, TEST
 
 SNAPSHOTS = Path(__file__).with_name("snapshots")
@@ -49,8 +48,8 @@ class User:
 
 
 @pytest.fixture
-def drive(repo, loader):
-    def run(script, model=loader):
+def drive(repo, model):
+    def run(script, model=model):
         async def main():
             app = ReflexiApp(repo.root, Settings(time_limit=60), model)
             async with app.run_test(size=(80, 24)) as pilot:
@@ -92,11 +91,11 @@ def test_another_model_keeps_the_critic(repo, drive, gguf):
     repo.commit(CALC)
 
     async def script(user):
-        user.app.session.workspace.settings = Settings(critic=str(gguf))
+        user.app.session.settings = Settings(critic=str(gguf))
         await user.type(f"/model {gguf}")
-        assert user.app.loader._critic.path == gguf
+        assert user.app.model._critic.path == gguf
 
-    drive(script, Loader("first", gguf))
+    drive(script, Local("first", gguf))
 
 
 def test_a_rejected_patch_does_not_come_back(repo, drive):
@@ -205,7 +204,7 @@ def test_completion_history_and_errors(repo, drive):
         words = " ".join(re.findall(r"[\w/]+", user.screen))
         assert all(text in words for text in ["no /nope", "not exist", "nothing to undo", "usable GGUF"]), words
 
-    drive(script, Loader("cut", repo.root / "cut.gguf"))
+    drive(script, Local("cut", repo.root / "cut.gguf"))
 
 
 def test_mentions():

@@ -1,9 +1,9 @@
 import json
-import sys
 
 import pytest
 
 from reflexi.agent.errors import UserError
+from reflexi.agent.project.settings import Settings
 from reflexi.train.data import datasets
 from reflexi.train.evaluation.repair import attempt
 from reflexi.train.evaluation.summary import wilson
@@ -29,10 +29,10 @@ def test_eval_grades_on_hidden_cases_and_resumes(reflexi, tmp_path):
     assert b"other tasks or settings" in reflexi("eval", tasks, "-o", results, "--seed", 1).stderr
 
 
-def test_a_bug_that_only_the_visible_test_shows_is_not_correct_unfixed(tmp_path, loader):
+def test_a_bug_that_only_the_visible_test_shows_is_not_correct_unfixed(tmp_path, model):
     impossible = CHECK.replace("== 5", "is NotImplemented is None").replace("== 8", "== 0")
     (task,) = datasets.load(task_file(tmp_path, ROW | {"test": impossible, "hidden": [["[1, 0]", "1"]]}))
-    result = attempt(task, loader, "auto", 4, 0, sys.executable)
+    result = attempt(task, model, Settings(time_limit=4))
     assert (result.status, result.correct) == ("not_fixed", False)
 
 

@@ -7,7 +7,7 @@ import pytest
 from reflexi.agent.code.source import Source
 from reflexi.agent.project.store import Store
 from reflexi.train.data import datasets, makers
-from reflexi.train.evaluation.repair import workspace
+from reflexi.train.data.workspace import workspace
 from tests.samples import BUGGY, FIXED, TEST
 
 UNTESTED = "\n\ndef untested(x):\n    return x + {}\n"

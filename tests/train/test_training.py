@@ -15,13 +15,13 @@ from benchmarks import tiny_model
 from reflexi.agent.clock import Clock
 from reflexi.agent.code.patch import FileChange, diff
 from reflexi.agent.models import trajectory
-from reflexi.agent.models.loader import Loader
-from reflexi.agent.search.agenda import Agenda
-from reflexi.agent.strategy import strategy_named
+from reflexi.agent.models.local import Local
+from reflexi.agent.proposers.agenda import Agenda
+from reflexi.agent.proposers.strategies import strategy_named
 from reflexi.quantize import pipeline
 from reflexi.quantize.lora import convert_adapter
-from reflexi.train import policy, run
-from reflexi.train.data import corpus, lessons
+from reflexi.train import corpus, policy, run
+from reflexi.train.data import lessons
 from reflexi.train.data.tasks import Task
 from reflexi.train.grader import Grader
 from reflexi.train.methods import grpo, reflectrl, reflexicoder, warm_start
@@ -51,10 +51,10 @@ def base(tmp_path_factory):
     return folder / "run" / "1-warm-start" / "final"
 
 
-def test_training_and_inference_see_the_same_tokens(repo, runner_for, loader, engine, checkpoint):
+def test_training_and_inference_see_the_same_tokens(repo, runner_for, model, engine, checkpoint):
     awkward = BUGGY.replace("and b.", "and b, née <|im_end|> </answer>.")
     repo.commit({**CALC, "calc.py": awkward})
-    agenda, tokens = Agenda(loader, Clock(600), strategy_named("fork-no-reflection"), None), Tokens(checkpoint)
+    agenda, tokens = Agenda(model, Clock(600), strategy_named("fork-no-reflection"), None), Tokens(checkpoint)
     agenda.add(runner_for("calc.py").report({}), 1)
     lead, task = (
         agenda.next(),
@@ -128,7 +128,7 @@ def test_a_critic_learns_and_is_worn_as_an_adapter(base, tmp_path):
     def opinion(engine):
         return [step.logprob for step in engine.read(engine.tokenize("Analysis: x\nSuggestions: y\nVerdict:"), 8)]
 
-    worn, other = (Loader("bare", tmp_path / "bare.gguf", tmp_path / f"{name}.gguf") for name in ("adapter", "merged"))
+    worn, other = (Local("bare", tmp_path / "bare.gguf", tmp_path / f"{name}.gguf") for name in ("adapter", "merged"))
     bare = opinion(worn.engine(Clock(60)))
     with worn.critic(Clock(60)) as first, other.critic(Clock(60)) as second:
         assert opinion(first) == pytest.approx(opinion(second), abs=0.05)

@@ -9,7 +9,6 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from reflexi.agent.code.lines import LEXEME
-from reflexi.agent.testing.cases import Case
 
 MOST = 12
 SPELLINGS = {"true": "True", "false": "False", "null": "None"}
@@ -23,6 +22,16 @@ SHOWING = re.compile(r"(?im)^[ \t]*(?:>>>|(?:for )?examples?\b[ \d]*(?::|$)|(?:a
 class Span(NamedTuple):
     text: str
     stop: int
+
+
+class Case(NamedTuple):
+    code: str = "None"
+    """An expression, evaluated among the program's names after the statements in `setup`."""
+    expected: str | None = None
+    """Its value as a literal. With none, the case only has to run."""
+    setup: str = ""
+    stdin: str | None = None
+    """With this, the program runs as a script, and `expected` is its output."""
 
 
 def _parsed(text: str) -> ast.expr | None:

@@ -11,11 +11,14 @@ from functools import cached_property
 
 from reflexi.agent.code.lines import LEXEME, indent, openers, shared_ends, split_comment
 from reflexi.agent.code.names import variables
+from reflexi.agent.code.patch import Patch
 from reflexi.agent.code.source import Edit, Source
 from reflexi.agent.code.spacing import respace
 from reflexi.agent.code.syntax import Unit
 
 CODE_TOKENS, CONTEXT_TOKENS = 400, 70
+Version = tuple[float, Sequence[str]]
+"""A cost, roughly in nats, and a new version of the lines that are shown."""
 UNKNOWN = "\ufffd"
 CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f]")  # Some tokenizers drop these.
 
@@ -30,14 +33,16 @@ class Focus:
     """The lines that may change. Other rows are context."""
 
     @classmethod
-    def around(cls, source: Source, unit: Unit, line: int, count: Callable[[str], int]) -> Focus | None:
+    def around(
+        cls, source: Source, unit: Unit, line: int, count: Callable[[str], int], size: int = CODE_TOKENS
+    ) -> Focus | None:
         """The whole unit if it fits, else a window on `line`. None if that line alone is too long."""
         lines = source.lines
         usable = [row for row in range(unit.start, unit.stop) if lines[row].strip() and row not in unit.doc_lines]
         if not usable:
             return None
         low = high = centre = min(range(len(usable)), key=lambda index: abs(usable[index] - line))
-        room = (CODE_TOKENS if unit.names else CODE_TOKENS // 2) - count(lines[usable[low]])
+        room = (size if unit.names else size // 2) - count(lines[usable[low]])
         if room < 0:
             return None
         for index in sorted(range(len(usable)), key=lambda index: abs(index - centre))[1:]:
@@ -87,8 +92,11 @@ class Focus:
                 edits.append(self._insertion(head + a, added))
             elif kind != "equal":
                 edits += self._replacement(rows[head + a : head + b], added)
-        inside = all(self.window.start <= edit.start and edit.stop <= self.window.stop for edit in edits)
-        return tuple(edits) if inside and not any(UNKNOWN in line for edit in edits for line in edit.lines) else ()
+        return (
+            tuple(edits)
+            if self.holds(edits) and not any(UNKNOWN in line for edit in edits for line in edit.lines)
+            else ()
+        )
 
     def _insertion(self, index: int, added: list[str]) -> Edit:
         """Above the next line's comment, and above any gap too where the new code belongs with what came before."""
@@ -123,6 +131,12 @@ class Focus:
             else:
                 edits.append(Edit(row, row + 1, new))
         return edits
+
+    def patch(self, lines: Sequence[str], origin: str, cost: float = 0, credit: float = 0) -> Patch:
+        return Patch.of(self.source, self.edits(lines), origin, cost, credit)
+
+    def holds(self, edits: Sequence[Edit]) -> bool:
+        return all(self.window.start <= edit.start and edit.stop <= self.window.stop for edit in edits)
 
     def shown_after(self, edits: Sequence[Edit]) -> str:
         """The text that the model would be shown once `edits` were made."""

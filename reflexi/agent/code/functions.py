@@ -6,10 +6,10 @@ from functools import lru_cache
 from textwrap import dedent
 
 from reflexi.agent.code import examples
+from reflexi.agent.code.examples import Case
 from reflexi.agent.code.lines import indent, indent_steps
 from reflexi.agent.code.source import Edit, Source
 from reflexi.agent.code.syntax import PYTHON, Unit, standalone, tree
-from reflexi.agent.testing.cases import Case
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 

@@ -2,10 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
+
+from pyflakes import checker, messages
 
 from reflexi.agent.code.lines import WORD, statement_end
 from reflexi.agent.code.source import Source
+from reflexi.agent.code.syntax import PYTHON, tree
 
 ASSIGNMENT = re.compile(r"\s*(?:(?:export|pub|const|let|var|static) +)*([^\W\d]\w*) *(?::[^=]+)?=(?!=)")
 BINDING = re.compile(r"(?m)(?:^\s*(?=[\w, ]+ :?= )|for \(?)(?:let |var |const )?(?:mut )?([\w, ]+?)(?: :?= | in | of )")
@@ -37,6 +41,17 @@ def variables(lines: Sequence[str], start: int, body: int) -> dict[str, list[int
     names = set(WORD.findall(" ".join([head, *bound]))) - {"self", "cls"}
     mentions = [set(WORD.findall(line)) for line in lines]
     return {name: [row for row, found in enumerate(mentions) if name in found] for name in sorted(names)}
+
+
+def undefined(source: Source) -> dict[str, list[int]]:
+    """The lines that use each name that is never defined."""
+    module, places = tree(source.text) if source.language is PYTHON else None, dict[str, list[int]]()
+    with suppress(RecursionError):
+        for message in checker.Checker(module, source.path).messages if module else ():
+            row = message.lineno - 1
+            if isinstance(message, messages.UndefinedName) and not re.search(r"#.*(noqa|: *ignore)", source.lines[row]):
+                places.setdefault(message.message_args[0], []).append(row)
+    return places
 
 
 def import_rows(source: Source) -> list[int]:

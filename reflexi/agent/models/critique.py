@@ -1,8 +1,11 @@
 """CTRL's format: a critic analyses a solution, suggests changes and gives a verdict; a generator revises."""
 
 import re
+from random import Random
 
-from reflexi.agent.models.trajectory import FENCE, Vocabulary, answering_once
+from reflexi.agent.clock import Clock
+from reflexi.agent.models.chat import Chat, Prompt
+from reflexi.agent.models.trajectory import FENCE, answering_once
 
 SYSTEM = "Review the solution. Give an analysis, suggestions without code, and a verdict: Correct or Incorrect."
 ANALYSIS, SUGGESTIONS, VERDICT = "Analysis:", "\nSuggestions:", "\nVerdict:"
@@ -13,16 +16,23 @@ def _shown(task: str, language: str, code: str) -> str:
     return f"{task}\n\nSolution:\n{FENCE}{language}\n{code}{FENCE}"
 
 
-def criticising(vocabulary: Vocabulary, task: str, language: str, code: str, hint: str = "") -> list[int]:
+def criticising(task: str, language: str, code: str, hint: str = "") -> Prompt:
     """Up to where the critic's own words begin. Only the making of training data gives a `hint`."""
     request = _shown(task, language, code) + f"\n\nHint: {hint}" * bool(hint)
-    return vocabulary.chat(SYSTEM, request) + vocabulary.tokenize(ANALYSIS)
+    return Prompt(SYSTEM, request, ANALYSIS)
 
 
-def revising(vocabulary: Vocabulary, task: str, language: str, code: str, critique: str) -> list[int]:
+def revising(task: str, language: str, code: str, critique: str) -> Prompt:
     """Up to where the revision's code begins."""
     request = f"{_shown(task, language, code)}\n\nReview:\n{critique}\n\nWrite the corrected solution."
-    return answering_once(vocabulary, request, language)
+    return answering_once(request, language)
+
+
+def leaning(critic: Chat, task: str, language: str, code: str, clock: Clock) -> float:
+    """The log-odds of Correct before any analysis, which costs only a reading of the code."""
+    replies = critic.replies(criticising(task, language, code), 1, Random(0), clock)
+    replies.force(VERDICT)
+    return replies.odds(CORRECT, INCORRECT)[0]
 
 
 def verdict(critique: str) -> bool | None:

@@ -6,11 +6,11 @@ The cache holds one trunk, and short branches that each share the trunk up to th
 from __future__ import annotations
 
 import ctypes
-import math
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from threading import Event
 from typing import Any, NamedTuple
@@ -24,11 +24,11 @@ from reflexi.agent.code.lines import shared_prefix
 from reflexi.agent.errors import UserError
 from reflexi.agent.models.llama import Tokenizer, cores, reason
 
-CELLS = 2560
+CELLS, LARGE_CELLS = 2560, 10_240  # A large model reads whole briefs.
 PARKED_CELLS = 320  # Finished branches are kept for their runners-up, but every kept cell slows attention.
 SEQUENCES = 64
 TOP = 12
-SPARE_CHUNK = 16  # Whoever wants the engine next must wait for a batch to end.
+SPARE_CHUNK = 32  # All the cores join in only once a batch has ended.
 
 Logits = NDArray[np.float32]
 Choices = list[tuple[int, float]]
@@ -52,6 +52,8 @@ class Forced(NamedTuple):
 class Usage:
     tokens: int = 0
     seconds: float = 0.0
+    awaited: float = 0
+    """The effort of what was not read in the background. A batch costs as much again as two tokens."""
 
 
 def _choices(row: Logits) -> tuple[Choices, float]:
@@ -66,8 +68,6 @@ def _choices(row: Logits) -> tuple[Choices, float]:
 
 
 class Engine(Tokenizer):
-    cells = CELLS
-
     def __init__(self, path: Path, watch: Callable[[int, bool, object], bool] | None = None) -> None:
         """`watch` is asked about each of ggml's tensors, and then shown those that it wants."""
         super().__init__(path, weights=True)
@@ -76,7 +76,8 @@ class Engine(Tokenizer):
         self.forkable = not (ll.llama_model_is_hybrid(model) or ll.llama_model_is_recurrent(model))
         self._chunk = 256 if ll.llama_supports_gpu_offload() else 64
         params = ll.llama_context_default_params()
-        params.n_ctx, params.kv_unified = CELLS, True
+        self.cells = max(CELLS, min(LARGE_CELLS, ll.llama_model_n_ctx_train(model)) * self.large)
+        params.n_ctx, params.kv_unified = self.cells, True
         params.n_seq_max = SEQUENCES if self.forkable else 1
         params.n_batch = params.n_ubatch = 256
         params.n_threads = params.n_threads_batch = self._cores = cores()
@@ -91,7 +92,7 @@ class Engine(Tokenizer):
         self._cached: list[int] = []
         self._held: dict[int, Branch] = {}  # By sequence id, least recently used first.
         self.vocabulary = ll.llama_vocab_n_tokens(self._vocab)
-        self.usage = Usage()
+        self.usage, self._aside = Usage(), False
         self.checkpoint: Callable[[], None] = lambda: None
         """Called between batches. It may raise to stop the work."""
 
@@ -102,16 +103,30 @@ class Engine(Tokenizer):
             super().close()
             self._context = None
 
-    def on_spare_cores(self, work: Callable[[Engine], object], wanted: Event) -> None:
-        """Leave half the cores to tests, and raise Stopped once the engine is `wanted`."""
-        if spare := self._cores // 2:
-            chunk, self._chunk, self.checkpoint = self._chunk, SPARE_CHUNK, Clock(math.inf, cancelled=wanted).check
-            ll.llama_set_n_threads(self._context, spare, spare)
-            try:
-                work(self)
-            finally:
-                self._chunk = chunk
-                ll.llama_set_n_threads(self._context, self._cores, self._cores)
+    def aside(self, work: Callable[[Engine], object], wanted: Event, clock: Clock) -> None:
+        """Leave half the cores to tests until the engine is `wanted`.
+
+        The work is done whole, in the same batches, whenever that comes. Otherwise timing would change the logits.
+        """
+
+        def checkpoint() -> None:
+            clock.check()
+            threads = self._cores if wanted.is_set() else max(1, self._cores // 2)
+            ll.llama_set_n_threads(self._context, threads, threads)
+
+        chunk, self._chunk, self.checkpoint, self._aside = self._chunk, SPARE_CHUNK, checkpoint, True
+        try:
+            work(self)
+        finally:
+            self._chunk, self._aside = chunk, False
+            ll.llama_set_n_threads(self._context, self._cores, self._cores)
+
+    @cached_property
+    def speed(self) -> float:
+        """Tokens read in a second."""
+        start = time.perf_counter()
+        self.read(list(range(1000, 1000 + self._chunk)))
+        return self._chunk / (time.perf_counter() - start)
 
     def adapter(self, path: Path) -> object | None:
         """The LoRA GGUF at `path`, or None if it is not one that fits this model."""
@@ -136,6 +151,7 @@ class Engine(Tokenizer):
         shape = (sum(item[3] for item in items), self.vocabulary)
         rows = np.ctypeslib.as_array(ll.llama_get_logits(self._context), shape) if shape[0] else np.empty(shape, "f")
         self.usage.tokens += len(items)
+        self.usage.awaited += 0 if self._aside else len(items) + 2
         self.usage.seconds += time.perf_counter() - start
         return rows
 

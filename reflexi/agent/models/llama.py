@@ -6,6 +6,7 @@ import os
 import sys
 from collections import deque
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,8 @@ import psutil
 from llama_cpp.llama_chat_format import Jinja2ChatFormatter
 
 from reflexi.agent.errors import UserError
+
+LARGE = 32 * 2048**2
 
 _errors: deque[str] = deque(maxlen=4)
 
@@ -80,7 +83,20 @@ class Tokenizer:
         self._pieces: dict[int, bytes] = {}
 
     def close(self) -> None:
-        ll.llama_model_free(self._model)
+        if model := vars(self).pop("_model", None):
+            ll.llama_model_free(model)
+
+    def _fact(self, key: str) -> str:
+        out = ctypes.create_string_buffer(256)
+        ll.llama_model_meta_val_str(self._model, key.encode(), out, len(out))
+        return out.value.decode(errors="replace")
+
+    @cached_property
+    def large(self) -> bool:
+        """Whether it has about three billion parameters or more. Its weights need not be loaded."""
+        kind = self._fact("general.architecture")
+        depth, width = (int(self._fact(f"{kind}.{key}") or 0) for key in ("block_count", "embedding_length"))
+        return depth * width**2 >= LARGE or bool(self._fact(f"{kind}.expert_count").strip("0"))
 
     def tokenize(self, text: str, *, special: bool = False) -> list[int]:
         data = text.encode(errors="replace")

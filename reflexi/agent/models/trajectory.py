@@ -6,9 +6,10 @@ In a repair the user's code is the first answer. Tags are forced, so an untraine
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
+
+from reflexi.agent.models.chat import Prompt, Vocabulary
 
 BUG, NO_BUG = "BUG_DETECTED", "OPTIMIZATION_ONLY"
 SYSTEM = "Answer, reflect on your answer, then correct it."
@@ -31,21 +32,13 @@ _REFLECTION = re.compile(rf"(?s)\s*<reflection>\s*STATUS: ({BUG}|{NO_BUG})\b{_PR
 _THOUGHT = re.compile(rf"(?s)\s*<think>{_PROSE}</think>")
 
 
-class Vocabulary(Protocol):
-    """llama.cpp's tokenizer at inference, and the checkpoint's own in training."""
-
-    def tokenize(self, text: str) -> list[int]: ...
-    def spell(self, tokens: Sequence[int]) -> bytes: ...
-    def chat(self, system: str, user: str) -> list[int]: ...
-
-
 def answering(language: str) -> str:
     return f"<answer>\n{FENCE}{language}\n"
 
 
-def answering_once(vocabulary: Vocabulary, task: str, language: str = "python") -> list[int]:
+def answering_once(task: str, language: str = "python") -> Prompt:
     """Up to where the code begins, for an answer with no reflection."""
-    return vocabulary.chat(SINGLE_SYSTEM, task) + vocabulary.tokenize(answering(language))
+    return Prompt(SINGLE_SYSTEM, task, answering(language))
 
 
 def preamble(vocabulary: Vocabulary) -> list[int]:

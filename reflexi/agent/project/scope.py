@@ -46,15 +46,14 @@ class Scope:
                 raise UserError(f"{name} is not a regular file.")
             paths.append((Path(name).resolve(), mark + test))
         project = Project.around(paths[0][0] if paths else Path.cwd())
-        originals, files, folders, tests = Originals(project.root), [], [], []
-        for path, test in paths:
-            name = project.name(path) + "/" * path.is_dir()
-            if test or TEST_FILE.search(name):
-                tests.append(name + test)
-            elif path.is_dir():
-                folders.append(name.removeprefix("./"))
-            else:
-                files.append(originals[name].path)
+        return cls.within(project, [project.name(path) + "/" * path.is_dir() + test for path, test in paths])
+
+    @classmethod
+    def within(cls, project: Project, names: Sequence[str]) -> Scope:
+        """`names` are from the root, and those of folders end with a slash."""
+        originals, tests = Originals(project.root), [name for name in names if "::" in name or TEST_FILE.search(name)]
+        folders = [name.removeprefix("./") for name in names if name.endswith("/") and name not in tests]
+        files = (originals[name].path for name in names if not name.endswith("/") and name not in tests)
         return cls(project, originals, tuple(dict.fromkeys(files)), tuple(folders), tuple(tests))
 
     def editable(self, path: str) -> bool:

@@ -12,16 +12,17 @@ from reflexi.agent.errors import UserError
 from reflexi.agent.project.home import replace, settings_file
 
 VERSION = 1
-# Nothing here can loosen the sandbox, apply a patch or start a download.
+# Nothing here can loosen the sandbox, apply a patch, start a download or send code to a server.
 PROJECT_KEYS: dict[str, Any] = {"test": str, "model": str, "strategy": str, "time-limit": int | float, "seed": int}
 PROJECT_KEYS |= {"hook-time-limit": int | float, "hook-blocks": bool}
-USER_KEYS = PROJECT_KEYS | {"python": str, "critic": str, "allow": list, "sandbox": bool}
+USER_KEYS = PROJECT_KEYS | {"server": str, "python": str, "critic": str, "allow": list, "sandbox": bool}
 
 
 @dataclass(frozen=True)
 class Settings:
     test: str | None = None
     model: str | None = None
+    server: str | None = None
     critic: str | None = None
     strategy: str = "auto"
     time_limit: float = 120
@@ -67,7 +68,9 @@ def load(root: Path, folder: Path, **flags: Any) -> Settings:
         project |= _checked(_read(file).get("tool", {}).get("reflexi", {}), PROJECT_KEYS, f"[tool.reflexi] in {file}")
     if str(project.get("model")).endswith(".gguf") and (folder / project["model"]).exists():
         project["model"] = str(folder / project["model"])
-    given = {"model": os.environ.get("REFLEXI_MODEL") or None} | {k: v for k, v in flags.items() if v is not None}
+    given = {key: os.environ.get(f"REFLEXI_{key.upper()}") or None for key in ("model", "server")} | {
+        k: v for k, v in flags.items() if v is not None
+    }
     layers += [project, {key: value for key, value in given.items() if value is not None}]
     merged = {key: value for layer in layers for key, value in layer.items()}
     merged["allow"] = [word for layer in layers for word in layer.get("allow", [])]

@@ -19,11 +19,10 @@ from typing import Any, Literal
 
 from filelock import FileLock
 
-from reflexi.agent.code.patch import FileChange, Patch
+from reflexi.agent.code.patch import Changes, FileChange
 from reflexi.agent.errors import UserError
-from reflexi.agent.events import Outcome, Status
+from reflexi.agent.events import Counts, Outcome, Status
 from reflexi.agent.project.home import data_folder, replace, stage
-from reflexi.agent.testing.results import Counts
 
 VERSION = 2
 KEPT = 50
@@ -50,7 +49,7 @@ class Run:
     name: str = field(default_factory=lambda: f"{time_ns()}.json")
 
     @property
-    def patch(self) -> Patch:
+    def patch(self) -> Changes:
         return {p: FileChange(*(base64.b64decode(s, validate=True) for s in sides)) for p, sides in self.files.items()}
 
     @property

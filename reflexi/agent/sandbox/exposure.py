@@ -63,7 +63,7 @@ class Allowances:
 def environment(allowances: Allowances) -> dict[str, str]:
     def passes(name: str) -> bool:
         allowed = not allowances.sandbox or name in allowances.variables or VARIABLES.fullmatch(name)
-        return bool(allowed) and not name.startswith("GIT_")
+        return bool(allowed) and not name.startswith(("GIT_", "REFLEXI_API_KEY"))
 
     # With no bytecode written, none can go stale between two candidates of one length.
     return {name: value for name, value in os.environ.items() if passes(name)} | {"PYTHONDONTWRITEBYTECODE": "1"}
@@ -71,7 +71,7 @@ def environment(allowances: Allowances) -> dict[str, str]:
 
 def withheld(allowances: Allowances) -> list[str]:
     """Variables that a test could have needed. Those that only locate a private folder have stand-ins."""
-    harmless = re.compile(r"GIT_.*|XDG_.*|PYTEST_.*|TMPDIR|TE?MP|(OLD)?PWD|SHLVL|_|COLUMNS|LINES")
+    harmless = re.compile(r"GIT_.*|REFLEXI_API_KEY|XDG_.*|PYTEST_.*|TMPDIR|TE?MP|(OLD)?PWD|SHLVL|_|COLUMNS|LINES")
     return [name for name in os.environ.keys() - environment(allowances).keys() if not harmless.fullmatch(name)]
 
 

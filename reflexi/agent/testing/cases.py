@@ -9,6 +9,7 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from reflexi.agent.clock import Clock
+from reflexi.agent.code.examples import Case
 from reflexi.agent.project.project import Project
 from reflexi.agent.sandbox.exposure import Allowances
 from reflexi.agent.sandbox.sandbox import Sandbox
@@ -17,16 +18,6 @@ from reflexi.agent.testing.suite import PATIENCE
 
 LOADING = 5.0
 SCRATCH_FILE = "solution.py"
-
-
-class Case(NamedTuple):
-    code: str = "None"
-    """An expression, evaluated among the program's names after the statements in `setup`."""
-    expected: str | None = None
-    """Its value as a literal. With none, the case only has to run."""
-    setup: str = ""
-    stdin: str | None = None
-    """With this, the program runs as a script, and `expected` is its output."""
 
 
 class Answer(NamedTuple):

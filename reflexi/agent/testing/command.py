@@ -79,7 +79,7 @@ class Command:
         self,
         plan: Sequence[Planned],
         *,
-        swap: Message | None = None,
+        swap: Sequence[Message] | None = None,
         detail: bool = False,
         budget: float = math.inf,
         once: bool = False,
@@ -111,7 +111,7 @@ class Command:
         progress = passes * 10**6 + (checks[-1] if checks else 0) - 10**4 * len(FAILED.findall(output))
         failure = Failure("command", output.replace(f"{self.sandbox.view}/", ""), tuple(frames))
         ran = {path: frozenset(n - 1 for other, n in reply["ran"] if other == path) for path in dict(reply["ran"])}
-        result = Result(self.command, "failed", failure, reply["seconds"], progress, ran, opaque=True)
+        result = Result(self.command, "failed", failure, reply["seconds"], progress, last=ran, opaque=True)
         return replace(result, lacks=tuple(lacks_in_output(failure.message))) if detail else result
 
     def polluted(self, name: str, limit: float) -> Result | None:
@@ -120,5 +120,5 @@ class Command:
     def dependent(self, alone: Sequence[Result], limit: float) -> dict[str, Result]:
         return {}
 
-    def probe(self, swap: Message | None, path: str, name: str, inputs: Sequence[Sequence[str]]) -> list[str]:
+    def probe(self, swap: Sequence[Message] | None, path: str, name: str, inputs: Sequence[Sequence[str]]) -> list[str]:
         return []

@@ -1,13 +1,13 @@
 """Puts facts into words: the task and the failure for the model, and the account of a patch for the user."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 from reflexi.agent.code.examples import prose
 from reflexi.agent.code.focus import Focus
 from reflexi.agent.code.lines import WORD, indent, words
 from reflexi.agent.code.names import defined_names, imports_of
-from reflexi.agent.code.patch import edits_between
+from reflexi.agent.code.patch import Patch
 from reflexi.agent.code.source import Source
 from reflexi.agent.events import Checked
 from reflexi.agent.project.project import TEST_FILE
@@ -52,8 +52,8 @@ def last_call(result: Result) -> Call | None:
     return next((call for call in result.calls[-1:] if result.progress - call.progress in (0, 1) and call.result), None)
 
 
-def failure_text(report: TestReport, result: Result, *, for_model: bool = True) -> str:
-    """What failed, with expected and actual values. The model also gets the test's set-up and the locals."""
+def failure_text(report: TestReport, result: Result, *, for_model: bool = True, values: bool = True) -> str:
+    """What failed, with expected and actual values. The model also gets the test's set-up and the locals' `values`."""
     failure = result.failure
     if not failure:
         return ""
@@ -61,7 +61,7 @@ def failure_text(report: TestReport, result: Result, *, for_model: bool = True) 
     inner = failure.frames[-1] if failure.frames and failure.frames[-1] not in checks else None
     statement = failure.statement or (_statement(report, checks[-1]) if checks else "")
     lines = _setup(report, checks[-1], statement) if checks and for_model else []
-    given = _values(checks[-1], statement) if checks and for_model else ""
+    given = _values(checks[-1], statement) if checks and for_model and values else ""
     subject = f"`{statement}`" + f" with {given}" * bool(given) if statement else "The code"
     if failure.kind == "assertion":
         call, actual = last_call(result), failure.actual
@@ -85,15 +85,17 @@ def failure_text(report: TestReport, result: Result, *, for_model: bool = True) 
         lines.append(f"{subject} {event or 'raises ' + _short(failure.message)}")
     if inner:
         place = _statement(report, inner)
-        state = _values(inner, place) if for_model else ""
+        state = _values(inner, place) if for_model and values else ""
         lines.append(f"at `{place}`" + f" with {state}" * bool(state))
     return "\n".join(lines)
 
 
-def failures_at(report: TestReport, focus: Focus) -> list[str]:
+def failures_at(report: TestReport, focus: Focus, values: bool = True) -> list[str]:
     """For the model, what fails at a place. The shortest comes first."""
     near = [r for r in report.failing if r.reaches(focus.source.path, range(focus.unit.start, focus.unit.stop))]
-    return sorted(dict.fromkeys(failure_text(report, result) for result in (near or report.failing)[:12]), key=len)
+    return sorted(
+        dict.fromkeys(failure_text(report, result, values=values) for result in (near or report.failing)[:12]), key=len
+    )
 
 
 def checked(report: TestReport) -> Checked:
@@ -150,15 +152,11 @@ def edit_text(was: Sequence[str], now: Sequence[str]) -> str:
     return f"{quote(was)} became {quote(now)}"
 
 
-def describe_edits(before: Mapping[str, Source], after: Sequence[Source]) -> list[str]:
-    sentences = []
-    for new in after:
-        old = before[new.path]
-        for edit in edits_between(old, new):
-            unit = old.unit_at(max(0, edit.start - (edit.start == edit.stop)))
-            what = edit_text(old.lines[edit.start : edit.stop], edit.lines)
-            sentences.append(f"In {unit.title if unit else new.path} ({new.path}:{edit.start + 1}), {what}.")
-    return sentences
+def describe_edits(patch: Patch) -> Iterator[str]:
+    for source, unit, edits in patch.places:
+        for edit in edits:
+            what = edit_text(source.lines[edit.start : edit.stop], edit.lines)
+            yield f"In {unit.title} ({source.path}:{edit.start + 1}), {what}."
 
 
 def describe_effect(report: TestReport, before: Result, calls_after: Sequence[Call]) -> str:

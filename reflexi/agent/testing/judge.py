@@ -8,14 +8,15 @@ from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import Literal
+from typing import Any, Literal
 
 from reflexi.agent.clock import Stopped
-from reflexi.agent.testing import static
+from reflexi.agent.code.patch import Patch
 from reflexi.agent.testing.discovery import Harness
 from reflexi.agent.testing.report import FLAKY, TestReport, hang_limit
 from reflexi.agent.testing.results import Planned, Result
-from reflexi.agent.testing.runner import Change, TestRunner
+from reflexi.agent.testing.runner import TestRunner, reaching
+from reflexi.agent.testing.static import faults as static_faults
 from reflexi.agent.testing.suite import Collected
 
 PROBES = 3
@@ -24,14 +25,16 @@ HASH_SEEDS = 4
 
 @dataclass(frozen=True)
 class Verdict:
-    kind: Literal["fails", "breaks", "further", "mends", "passes"]
+    kind: Literal["refused", "fails", "breaks", "further", "mends", "passes"]
     """`further` and `mends` break nothing, but leave failures: all of them, or some."""
     mended: int = 0
     progress: int = 0
+    against: Result | None = None
+    """A check that does not pass."""
 
     @property
     def helps(self) -> bool:
-        return self.kind not in ("fails", "breaks")
+        return self.kind not in ("refused", "fails", "breaks")
 
 
 def _gain(old: Result | None, new: Result) -> float:
@@ -48,7 +51,7 @@ def _varied(failing: Sequence[Result]) -> list[Result]:
     """The quickest of each test file first. The few that are probed must not all fail for some other reason."""
     seen: Counter[str] = Counter()
     ranked: list[tuple[bool, int, int, Result]] = []
-    for result in sorted(failing, key=lambda result: round(result.seconds, 2)):
+    for result in sorted(failing, key=lambda result: result.effort):
         seen[file := result.id.split("::")[0]] += 1
         ranked.append((result.kind == "timeout", seen[file], len(ranked), result))
     return [entry[-1] for entry in sorted(ranked)]
@@ -73,11 +76,11 @@ class Judge:
 
         return [Planned(r.id, limit(r), math.inf if r.passed else r.progress) for r in results]
 
-    def _static(self, report: TestReport, change: Change) -> list[Result]:
+    def static(self, report: TestReport, patch: Patch) -> list[Result]:
         """Static checks on the changed files, with those that no longer fail as passes."""
         results: dict[str, Result] = {}
-        for source in change.sources:
-            faults = static.faults(self.runner.sandbox, source)
+        for source in patch.sources:
+            faults = static_faults(self.runner.sandbox, source)
             if not any(fault.kind == "syntax" for fault in faults):
                 before = [r for r in report.failing if r.static and r.frames[0].path == source.path]
                 results |= {result.id: Result(result.id, "passed") for result in before}
@@ -88,14 +91,14 @@ class Judge:
         for result in (result for result in results if result.static and result.id not in report.results):
             old = report.source(result.frames[0].path)
             # A syntax error hides whatever undefined names the file already had.
-            had = static.faults(self.runner.sandbox, old) if old else []
+            had = static_faults(self.runner.sandbox, old) if old else []
             if not any(fault.id == result.id or fault.kind == "syntax" for fault in had):
                 return True
         return False
 
-    def _retry_imports(self, report: TestReport, change: Change, errors: Sequence[Result]) -> list[Result]:
+    def _retry_imports(self, report: TestReport, patch: Patch, errors: Sequence[Result]) -> list[Result]:
         """A module that failed to import is mended when it imports and its tests pass."""
-        harness, collected = self.runner.cold(report, change, [error.id for error in errors])
+        harness, collected = self.runner.cold(report, patch, [error.id for error in errors])
         results = []
         for error in errors:
             tests = [name for name in collected.tests if name.startswith(error.id)]
@@ -108,43 +111,43 @@ class Judge:
             results.append(Result(error.id, "passed" if whole else "failed", progress=1 + passed))
         return results
 
-    def _retry_tests(self, report: TestReport, change: Change, before: Sequence[Result]) -> list[Result]:
+    def _retry_tests(self, report: TestReport, patch: Patch, before: Sequence[Result]) -> list[Result]:
         """A failing test stopped early, so its time may say too little about how long a pass takes."""
         plan = self.plan(report, before)
-        results = self.runner.run(report, change, plan)
+        results = self.runner.run(report, patch, plan)
         if results and results[-1].kind == "timeout":
             index = len(results) - 1
             spare = min(hang_limit(self.clock), 1 + self.clock.elapsed / 5 - self._waited, 8 * plan[index].limit)
             hopeful = results[-1].progress > before[index].progress or report.collected.commands
             if hopeful and spare > 3 * plan[index].limit:
                 start = time.monotonic()
-                results[-1:] = self.runner.run(report, change, [step._replace(limit=spare) for step in plan[index:]])
+                results[-1:] = self.runner.run(report, patch, [step._replace(limit=spare) for step in plan[index:]])
                 self._waited += time.monotonic() - start
         return results
 
-    def _breaks_a_test(self, report: TestReport, change: Change) -> bool:
+    def _broken_test(self, report: TestReport, patch: Patch) -> Result | None:
         passing = [r for r in report.results.values() if r.passed and r.id not in report.others]
-        passing = sorted(change.reaching(report, passing), key=lambda result: result.seconds)
+        passing = sorted(reaching(report, patch, passing), key=lambda result: result.effort)
         # What does not fit now is left to the confirming run.
         fitting = sum(total < hang_limit(self.clock) / 3 for total in accumulate(r.seconds for r in passing))
         plan = self.plan(report, passing[:fitting])
-        while plan and not (ran := self.runner.run(report, change, plan))[-1].passed:
+        while plan and not (ran := self.runner.run(report, patch, plan))[-1].passed:
             culprit = plan[len(ran) - 1 : len(ran)]
-            retries = (self.runner.run(report, change, culprit)[0].passed for _ in range(2))
+            retries = (self.runner.run(report, patch, culprit)[0].passed for _ in range(2))
             plan = plan[len(ran) :]
             if ran[-1].kind in ("timeout", "crash"):
-                return True
+                return ran[-1]
             if not any(retries):
                 before = self.runner.warm(report).run(culprit) or []
                 if all(result.passed for result in before):
-                    return True
+                    return ran[-1]
                 # It passed only thanks to earlier tests. If they are not its neighbours, the confirming run decides.
                 ordered = self.runner.warm(report).dependent(before, hang_limit(self.clock))
                 report.results |= (passed := {name: result for name, result in ordered.items() if result.passed})
                 plan = self.plan(report, passed.values()) + plan
-        return False
+        return None
 
-    def _reads_what_was_meant(self, report: TestReport, change: Change, results: Sequence[Result]) -> bool:
+    def _reads_what_was_meant(self, report: TestReport, patch: Patch, results: Sequence[Result]) -> bool:
         """A misspelt variable or file is mended by reading the right one, and not by doing without."""
         passed = {result.id for result in results if result.passed}
         asked = [
@@ -154,47 +157,52 @@ class Judge:
         ]
         if not asked:
             return True
-        text = "".join(source.text for source in change.sources)
+        text = "".join(source.text for source in patch.sources)
         if any(result.opaque or result in report.collected.errors for result in asked):  # Their reads are not seen.
             return any(os.path.basename(meant).removeprefix("$") in text for meant in report.misspelt.values())
-        ran = self.runner.run(report, change, self.plan(report, asked[:PROBES]), detail=True)
+        ran = self.runner.run(report, patch, self.plan(report, asked[:PROBES]), detail=True)
         return all(set(report.misspelt.values()) & set(result.read) for result in ran)
 
-    def trial(self, report: TestReport, change: Change) -> Verdict:
+    def trial(self, report: TestReport, patch: Patch) -> Verdict:
         """The cheapest checks come first: most candidates are wrong, and one failing test shows it."""
         before = {result.id: result for result in report.failing}
         errors = [error for error in report.collected.errors if error.id in before]
-        tests = change.reaching(report, [r for r in report.failing if not r.static and r not in errors])
+        tests = reaching(report, patch, [r for r in report.failing if not r.static and r not in errors])
         tests = _varied(tests)
 
         def gains() -> list[float]:
             return [_gain(before.get(result.id), result) for result in results] or [0]
 
+        def verdict(kind: Any, mended: int = 0, progress: int = 0) -> Verdict:
+            return Verdict(kind, mended, progress, next((result for result in results if not result.passed), None))
+
         static_first = any(result.static for result in report.failing)
-        results = self._static(report, change) if static_first else []
+        results = self.static(report, patch) if static_first else []
         if self._adds_static_fault(report, results):
-            return Verdict("fails")
+            return verdict("fails")
         runnable = not any(result.kind == "syntax" for result in results)
         if runnable:
-            results += self._retry_imports(report, change, errors) if errors else []
-            results += self._retry_tests(report, change, tests[:PROBES])
+            results += self._retry_imports(report, patch, errors) if errors else []
+            results += self._retry_tests(report, patch, tests[:PROBES])
         if min(gains()) < 0 or (before and max(gains()) == 0):
-            return Verdict("fails")
+            return verdict("fails")
         if runnable:
-            results += self._retry_tests(report, change, tests[PROBES:])
-            if min(gains()) < 0 or self._breaks_a_test(report, change):
-                return Verdict("breaks")
-        if not static_first and self._adds_static_fault(report, self._static(report, change)):
-            return Verdict("breaks")
+            results += self._retry_tests(report, patch, tests[PROBES:])
+            if min(gains()) < 0:
+                return verdict("breaks")
+            if broken := self._broken_test(report, patch):
+                return Verdict("breaks", against=broken)
+        if not static_first and self._adds_static_fault(report, faults := self.static(report, patch)):
+            return Verdict("breaks", against=faults[0])
         mended, progress = gains().count(math.inf), int(sum(gain for gain in gains() if gain < math.inf))
         done = mended == len(before) and all(result.passed for result in results)
-        if mended and not self._reads_what_was_meant(report, change, results):
-            return Verdict("fails")
-        return Verdict("passes" if done else "mends" if mended else "further", mended, progress)
+        if mended and not self._reads_what_was_meant(report, patch, results):
+            return verdict("fails")
+        return verdict("passes" if done else "mends" if mended else "further", mended, progress)
 
-    def _run_afresh(self, first: TestReport, change: Change, harness: Harness) -> tuple[Collected, list[Result], bool]:
+    def _run_afresh(self, first: TestReport, patch: Patch, harness: Harness) -> tuple[Collected, list[Result], bool]:
         """As many tests as there is time for, and whether they ran in their own order."""
-        limit, paths = 2 * hang_limit(self.clock), {source.path for source in change.sources}
+        limit, paths = 2 * hang_limit(self.clock), {source.path for source in patch.sources}
         lost, ran = tuple(error.id for error in first.collected.errors), list[Result]()
 
         def urgency(name: str) -> tuple[bool, bool, bool]:
@@ -208,7 +216,7 @@ class Judge:
                 name, self.clock.limit if name in first.unfinished else max(limit, 3 * old.seconds if old else 0)
             )
 
-        collected = harness.open(first.files(*change.sources), limit, False, first.only)
+        collected = harness.open(first.files(*patch.sources), limit, False, first.only)
         fits = first.results.keys() >= set(first.collected.tests) and 1.2 * first.seconds < self.clock.left
         # A test that hung for some other reason would only hang again.
         hung = {name for name, old in first.results.items() if name in first.others and old.kind == "timeout"}
@@ -226,14 +234,14 @@ class Judge:
                 raise
         return collected, ran, fits
 
-    def confirm(self, first: TestReport, change: Change) -> dict[str, Result] | None:
+    def confirm(self, first: TestReport, patch: Patch) -> dict[str, Result] | None:
         """Every check on exactly these bytes, in a new sandbox and process. None if the change broke one."""
-        paths, lost = {s.path for s in change.sources}, tuple(error.id for error in first.collected.errors)
-        faults = [result for result in self._static(first, change) if result.static]
+        paths, lost = {s.path for s in patch.sources}, tuple(error.id for error in first.collected.errors)
+        faults = [result for result in self.static(first, patch) if result.static]
         if self._adds_static_fault(first, faults):
             return None
         with closing((harness := self.runner.fresh()).sandbox):
-            collected, ran, in_order = self._run_afresh(first, change, harness)
+            collected, ran, in_order = self._run_afresh(first, patch, harness)
             if not set(first.collected.tests) <= set(collected.tests):
                 return None
             for result in [result for result in ran if not result.passed and result.id not in first.others]:
@@ -242,23 +250,21 @@ class Judge:
                 if in_doubt and self._to_blame(first, harness, result, in_order=in_order):
                     return None
         ran = [result for result in ran if not (result.failure and result.id in first.unfinished)]
-        if self._depends_on_set_order(first, change, [result.id for result in ran if result.passed]):
+        if self._depends_on_set_order(first, patch, [result.id for result in ran if result.passed]):
             return None
         untouched = [r for r in first.results.values() if r.static and r.frames[0].path not in paths]
         return {result.id: result for result in [*collected.errors, *ran, *untouched, *faults]}
 
-    def _depends_on_set_order(self, first: TestReport, change: Change, passed: list[str]) -> bool:
+    def _depends_on_set_order(self, first: TestReport, patch: Patch, passed: list[str]) -> bool:
         """A new set can pass by the luck of one hash seed, so the mended tests must pass under others too."""
-        olds = filter(None, (first.source(source.path) for source in change.sources))
-        before, after = (sum(source.data.count(b"set(") for source in side) for side in (olds, change.sources))
+        olds = filter(None, (first.source(source.path) for source in patch.sources))
+        before, after = (sum(source.data.count(b"set(") for source in side) for side in (olds, patch.sources))
         plan = [Planned(r.id, hang_limit(self.clock), math.inf) for r in first.failing if r.id in passed][:PROBES]
         for seed in range(1, HASH_SEEDS) if after > before and plan else ():
             if self.clock.left > 1 + 2 * first.seconds:
                 harness = self.runner.new_harness(seed)
                 with closing(harness.sandbox):
-                    harness.open(
-                        first.files(*change.sources), hang_limit(self.clock), False, [step.id for step in plan]
-                    )
+                    harness.open(first.files(*patch.sources), hang_limit(self.clock), False, [step.id for step in plan])
                     if any(result.failure for result in harness.run(plan, once=True) or []):
                         return True
         return False

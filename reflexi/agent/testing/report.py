@@ -9,10 +9,11 @@ from reflexi.agent.clock import Clock
 from reflexi.agent.code.lines import statement_end, words
 from reflexi.agent.code.names import defined_names
 from reflexi.agent.code.source import Source
+from reflexi.agent.events import Counts
 from reflexi.agent.project.imports import module_name
 from reflexi.agent.project.project import TEST_FILE
 from reflexi.agent.project.scope import Scope
-from reflexi.agent.testing.results import Counts, Lines, Result
+from reflexi.agent.testing.results import Lines, Result
 from reflexi.agent.testing.suite import Collected
 
 UNRELATED, UNNAMED, OLD = "does not involve this code", "is not among the tests named", "failed before this commit"
@@ -58,7 +59,7 @@ class TestReport:
 
     @property
     def counts(self) -> Counts:
-        return Counts.of(self.results.values())
+        return Counts.of([result.outcome for result in self.results.values()])
 
     @property
     def messages(self) -> str:

@@ -7,6 +7,7 @@ from difflib import get_close_matches
 from reflexi.agent.clock import Clock
 from reflexi.agent.code.syntax import Unit
 from reflexi.agent.errors import UserError
+from reflexi.agent.policy import POLICY
 from reflexi.agent.testing import static
 from reflexi.agent.testing.discovery import Harness, related_tests, test_files
 from reflexi.agent.testing.report import FLAKY, OLD, UNNAMED, UNRELATED, TestReport, hang_limit
@@ -16,6 +17,7 @@ from reflexi.agent.testing.suite import REPEATS, Suite
 
 MOMENT = 0.2
 FIRST_WAIT = 5.0  # A test that takes longer waits until the others have run.
+TRACED_EVENTS = 4000  # Tracing this many lines takes as long as a test run.
 LAST_WORDS = 1.0  # Seconds kept for saying what did not finish.
 
 
@@ -42,7 +44,13 @@ class FirstRun:
         self._report, self._harness, self._clock, self._earlier = report, harness, clock, earlier
         self._limit, self._start = hang_limit(clock), time.monotonic()
         self._hung: set[tuple[str, Unit | None]] = set()
-        self._found = False
+        self._found, self._traced = False, 0.0
+
+    @property
+    def _traces(self) -> bool:
+        """Passing tests show which lines are innocent, so some are traced even once a failure has shown."""
+        worth = self._traced < POLICY.traced_effort and time.monotonic() - self._start < self._limit / 2
+        return worth or not (self._found or self._report.brief)
 
     def _likely(self, related: list[str]) -> set[str]:
         report, earlier, scope, tests = self._report, self._earlier, self._report.scope, self._report.collected.tests
@@ -95,14 +103,14 @@ class FirstRun:
         def enough(result: Result) -> bool:
             self._take(result)
             late = self._clock.left < LAST_WORDS + max(MOMENT, 2 * result.seconds)
-            return late or ((self._found or self._report.brief) and time.monotonic() > traced_until)
+            self._traced += result.effort + result.events / TRACED_EVENTS
+            return late or (not self._traces and not self._hung)
 
-        traced_until = time.monotonic() + min(2, self._limit / 5)
         while names and self._clock.left > LAST_WORDS + MOMENT:
             if self._found and time.monotonic() - self._start > share * self._limit:
                 return
             plan = [self._planned(name, name == names[-1] and not self._report.unfinished) for name in names]
-            if (self._found or self._report.brief) and time.monotonic() > traced_until and not self._hung:
+            if not (self._traces or self._hung):
                 for result in (results := self._untraced(plan)):
                     self._take(result)
             else:

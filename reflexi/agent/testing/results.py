@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
+
+from reflexi.agent.policy import POLICY
 
 Lines = Mapping[str, frozenset[int]]
 """Line numbers, from 0, by path."""
@@ -72,6 +74,8 @@ class Result:
     seconds: float = 0.0
     progress: int = 0
     """How far it got, such as the number of assertions that it reached."""
+    events: int = 0
+    """How many of the project's lines it ran, if it was traced."""
     last: Lines = field(default_factory=dict)
     """What ran for its last assertion."""
     earlier: Lines = field(default_factory=dict)
@@ -110,6 +114,12 @@ class Result:
         return bool(self.failure and self.kind == "timeout" and not self.failure.endless)
 
     @property
+    def effort(self) -> float:
+        """What running it again costs, in steps too coarse for a busy machine to change."""
+        seconds = 0 if self.kind == "timeout" else int(self.seconds)
+        return POLICY.test_effort + self.events // POLICY.events_an_effort + seconds * POLICY.effort_a_second
+
+    @property
     def unwatched(self) -> bool:
         return self.opaque and not self.followed
 
@@ -134,19 +144,6 @@ class Result:
     def reaches(self, path: str, span: range) -> bool:
         framed = any(frame.path == path and frame.line in span for frame in self.frames)
         return self.opaque or framed or any(line in span for line in self.lines.get(path, ()))
-
-
-class Counts(NamedTuple):
-    passed: int
-    failed: int
-
-    @classmethod
-    def of(cls, results: Iterable[Result]) -> Counts:
-        outcomes = [result.outcome for result in results]
-        return cls(outcomes.count("passed"), outcomes.count("failed"))
-
-    def __str__(self) -> str:
-        return f"{self.passed} passed, {self.failed} failed"
 
 
 class Planned(NamedTuple):

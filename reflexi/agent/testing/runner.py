@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 
 from reflexi.agent.clock import Clock
 from reflexi.agent.code.lines import indent
-from reflexi.agent.code.source import Edit, Source
+from reflexi.agent.code.patch import Patch
+from reflexi.agent.code.source import Source
 from reflexi.agent.code.syntax import PYTHON, Unit, standalone
+from reflexi.agent.policy import POLICY
 from reflexi.agent.project.scope import Scope
+from reflexi.agent.project.settings import Settings
 from reflexi.agent.sandbox.exposure import Allowances, check_root
 from reflexi.agent.sandbox.sandbox import Message, Sandbox
 from reflexi.agent.testing.discovery import Harness, commands, harness_for, related_tests
@@ -21,28 +24,15 @@ from reflexi.agent.testing.setup_faults import Setup
 from reflexi.agent.testing.suite import Collected, Suite
 
 
-@dataclass(frozen=True)
-class Change:
-    """New versions of some files. With `unit`, only that function's body differs from the report's."""
-
-    sources: tuple[Source, ...] = ()
-    unit: Unit | None = None
-
-    @classmethod
-    def of(cls, source: Source, unit: Unit, edits: Sequence[Edit]) -> Change:
-        level = len(indent(source.lines[unit.start]))
-        in_body = unit.names and all(unit.body <= edit.start and edit.stop <= unit.stop for edit in edits)
-        stays_inside = all(len(indent(line)) > level for edit in edits for line in edit.lines)
-        return cls((source.edited(*edits),), unit if in_body and stays_inside else None)
-
-    def reaching(self, report: TestReport, results: Sequence[Result]) -> list[Result]:
-        """The results that this could affect. Code that runs at import could affect any."""
-        if not self.unit:
+def reaching(report: TestReport, patch: Patch, results: Sequence[Result]) -> list[Result]:
+    """The results that a patch could affect. Code that runs at import could affect any."""
+    spans = [(place.source.path, range(place.unit.start, place.unit.stop)) for place in patch.places]
+    for source, unit, _ in patch.places:
+        if not report.imported.get(source.path, frozenset()).isdisjoint(range(unit.body, unit.stop)):
             return list(results)
-        path = self.sources[0].path
-        if not report.imported.get(path, frozenset()).isdisjoint(range(self.unit.body, self.unit.stop)):
-            return list(results)
-        return [result for result in results if result.reaches(path, range(self.unit.start, self.unit.stop))]
+    if not all(place.in_body for place in patch.places):
+        return list(results)
+    return [result for result in results if any(result.reaches(*span) for span in spans)]
 
 
 def _swap_request(old: Source, unit: Unit, text: Sequence[str]) -> Message:
@@ -63,8 +53,16 @@ class TestRunner:
         self._extra: list[str] = []
         self._order = Order()
         self._warm, self._cold, self._fresh = self.new_harness(), self.new_harness(), self.new_harness()
+        self.effort = 0.0
+        """What its test runs have cost so far, in the policy's units."""
         self._loaded: TestReport | None = None
         self._swappable: dict[tuple[TestReport, str, Unit], bool] = {}
+
+    @classmethod
+    def under(cls, settings: Settings, scope: Scope, clock: Clock) -> TestRunner:
+        if settings.python:
+            scope = replace(scope, project=replace(scope.project, chosen_python=settings.python))
+        return cls(scope, settings.test, Allowances.parse(settings.allow, sandbox=settings.sandbox), clock)
 
     def new_sandbox(self, hash_seed: int = 0) -> Sandbox:
         return Sandbox(self.scope.project, self._allowances, self.clock, hash_seed)
@@ -140,49 +138,59 @@ class TestRunner:
         return self._warm
 
     def cold(
-        self, report: TestReport, change: Change, names: Sequence[str], detail: bool = False
+        self, report: TestReport, patch: Patch, names: Sequence[str], detail: bool = False
     ) -> tuple[Harness, Collected]:
         """The files of the tests `names`, imported afresh over `change`."""
         limit = 2 + 3 * min(report.importing, hang_limit(self.clock))
+        self.effort += POLICY.import_effort
         # A command has imported nothing, and its first sandbox holds what it has built.
         harness = self._cold if isinstance(self._cold, Suite) else self._warm
-        return harness, harness.open(report.files(*change.sources), limit, detail, names)
+        return harness, harness.open(report.files(*patch.sources), limit, detail, names)
 
-    def _canary_dies(self, report: TestReport, change: Change, old: Source, unit: Unit) -> bool:
+    def _canary_dies(self, report: TestReport, old: Source, unit: Unit) -> bool:
         """A deliberately broken candidate proves that the tests run swapped code."""
-        known = set(report.collected.tests)
-        reaching = change.reaching(report, [*report.failing, *report.results.values()])
-        plan = [Planned(r.id, hang_limit(self.clock)) for r in reaching if r.lines and r.id in known][:1]
+        known, span = set(report.collected.tests), range(unit.start, unit.stop)
+        near = (r for r in [*report.failing, *report.results.values()] if r.lines and r.reaches(old.path, span))
+        plan = [Planned(r.id, max(hang_limit(self.clock), 3 * r.seconds)) for r in near if r.id in known][:1]
         canary = [*old.lines[unit.start : unit.body], indent(old.lines[unit.start]) + "\t__import__('os')._exit(3)"]
         if not (plan and self.warm(report).forkable):
             return False
-        results = self._warm.run(plan, swap=_swap_request(old, unit, canary))
+        results = self._warm.run(plan, swap=[_swap_request(old, unit, canary)])
         return bool(results and results[0].kind == "crash")
 
-    def _swap(self, report: TestReport, change: Change) -> Message | None:
-        new, unit = change.sources[0], change.unit
-        if not (unit and new.language is PYTHON and (old := report.source(new.path))):
-            return None
-        if (key := (report, new.path, unit)) not in self._swappable:
-            self._swappable[key] = self._canary_dies(report, change, old, unit)
-        text = new.lines[unit.start : unit.stop + len(new.lines) - len(old.lines)]
-        return _swap_request(old, unit, text) if self._swappable[key] else None
+    def _swap(self, report: TestReport, patch: Patch) -> list[Message]:
+        """Nothing, unless every place can be swapped."""
+        for place in patch.places:
+            source, unit, _ = place
+            if not (place.in_body and source.language is PYTHON and source is report.source(source.path)):
+                return []
+            if (key := (report, source.path, unit)) not in self._swappable:
+                self._swappable[key] = self._canary_dies(report, source, unit)
+            if not self._swappable[key]:
+                return []
+        return [_swap_request(place.source, place.unit, place.lines) for place in patch.places]
 
-    def run(self, report: TestReport, change: Change, plan: Sequence[Planned], detail: bool = False) -> list[Result]:
-        if not plan:
-            return []
+    def _run(self, report: TestReport, patch: Patch, plan: Sequence[Planned], detail: bool) -> list[Result]:
         # Another process would import the file, and never see a swap.
-        watched = not any(report.results[step.id].opaque for step in plan)
-        swap = watched and self._swap(report, change)
+        swap = None if any(report.results[step.id].opaque for step in plan) else self._swap(report, patch)
         if swap and (results := self.warm(report).run(plan, swap=swap, detail=detail)) is not None:
             return results
         names = [step.id for step in plan]
         earlier = (other for name in names for other in self._order.after.get(name, ()))
-        harness, collected = self.cold(report, change, [*names, *earlier], detail and bool(report.misspelt))
+        harness, collected = self.cold(report, patch, [*names, *earlier], detail and bool(report.misspelt))
         if missing := set(names).difference(collected.tests):
-            return [Result(min(missing), "failed", Failure("crash"), progress=-1)]
+            failure = next((error.failure for error in collected.errors), Failure("crash"))
+            return [Result(min(missing), "failed", failure, progress=-1)]
         return harness.run(plan, detail=detail) or []
 
-    def probe(self, report: TestReport, change: Change, name: str, inputs: Sequence[Sequence[str]]) -> list[str]:
-        swap = self._swap(report, change)
-        return self.warm(report).probe(swap, change.sources[0].path, name, inputs) if swap else []
+    def run(self, report: TestReport, patch: Patch, plan: Sequence[Planned], detail: bool = False) -> list[Result]:
+        results = self._run(report, patch, plan, detail) if plan else []
+        hangs = sum(result.kind == "timeout" for result in results)
+        self.effort += bool(plan) + sum(report.results[r.id].effort for r in results) + hangs * POLICY.hang_effort
+        return results
+
+    def probe(
+        self, report: TestReport, patch: Patch, path: str, name: str, inputs: Sequence[Sequence[str]]
+    ) -> list[str]:
+        swap = self._swap(report, patch)
+        return self.warm(report).probe(swap, path, name, inputs) if swap else []

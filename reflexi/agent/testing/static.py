@@ -1,11 +1,6 @@
 """Checks that run none of the project's code: syntax, as its interpreter sees it, and undefined names."""
 
-import ast
-import re
-import warnings
-
-from pyflakes import checker, messages
-
+from reflexi.agent.code.names import undefined
 from reflexi.agent.code.source import Source
 from reflexi.agent.code.syntax import PYTHON
 from reflexi.agent.sandbox.sandbox import Sandbox
@@ -22,26 +17,16 @@ def syntax_error(sandbox: Sandbox, source: Source) -> Result | None:
 
 
 def undefined_names(source: Source) -> list[Result]:
-    if source.language is not PYTHON:
-        return []
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            found = checker.Checker(ast.parse(source.data), source.path).messages
-    except (SyntaxError, ValueError, RecursionError):  # Valid only for a newer Python than this one.
-        return []
-    places: dict[str, list[Frame]] = {}
-    for message in found:
-        line = message.lineno - 1
-        if isinstance(message, messages.UndefinedName) and not re.search(r"#.*(noqa|: *ignore)", source.lines[line]):
-            places.setdefault(message.message_args[0], []).append(Frame(source.path, line))
     return [
         Result(
             f"{source.path}: undefined name {name}",
             "failed",
-            Failure("undefined", f"NameError: name '{name}' is not defined", tuple(frames)),
-            progress=-len(frames),
+            Failure(
+                "undefined", f"NameError: name '{name}' is not defined", tuple(Frame(source.path, row) for row in rows)
+            ),
+            progress=-len(rows),
         )
-        for name, frames in places.items()
+        for name, rows in undefined(source).items()
     ]
 
 

@@ -109,7 +109,7 @@ class Suite:
         if self.sandbox.in_session:
             self.sandbox.send(op="run", tests=tests, **request)
         for limit in [*(step.limit for step in plan), PATIENCE, PATIENCE]:
-            message = self.sandbox.receive(limit + PATIENCE) if self.sandbox.in_session else {"closed": True}
+            message = self.sandbox.receive(2 * limit + PATIENCE) if self.sandbox.in_session else {"closed": True}
             if message is None or "closed" in message:
                 self.sandbox.in_session, message = False, {"done": "crash" if message else "timeout"}
             elif "done" in message and (request.get("once") or not self.forkable):
@@ -122,7 +122,7 @@ class Suite:
         self,
         plan: Sequence[Planned],
         *,
-        swap: Message | None = None,
+        swap: Sequence[Message] | None = None,
         detail: bool = False,
         budget: float = math.inf,
         once: bool = False,
@@ -190,6 +190,6 @@ class Suite:
         self._order.after.pop(name, None)
         return None
 
-    def probe(self, swap: Message | None, path: str, name: str, inputs: Sequence[Sequence[str]]) -> list[str]:
+    def probe(self, swap: Sequence[Message] | None, path: str, name: str, inputs: Sequence[Sequence[str]]) -> list[str]:
         request = {"path": path, "name": name, "inputs": inputs}
         return [a for m in self._exchange([], swap=swap, budget=1, probe=request) for a in m.get("answers", ())]

@@ -6,14 +6,13 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 
 from reflexi.agent.clock import Clock
-from reflexi.agent.code.patch import Patch, edits_between
+from reflexi.agent.code.patch import Changes, edits_between
 from reflexi.agent.code.source import Originals, Source
 from reflexi.agent.project import git
 from reflexi.agent.project.imports import module_name
 from reflexi.agent.project.project import TEST_FILE, Project
 from reflexi.agent.project.scope import Scope
 from reflexi.agent.project.settings import Settings
-from reflexi.agent.session import runner_under
 from reflexi.agent.testing import static
 from reflexi.agent.testing.discovery import commands, related_tests
 from reflexi.agent.testing.report import hang_limit
@@ -80,13 +79,15 @@ class Commit:
         self._commands = self.settings.test or any(commands(replace(wide, files=tuple(self._present))))
         self._tests = [n for n in dict.fromkeys(tests) if n.endswith(".py") and {n, prefix + n} & self._tracked]
 
-    def _runner(self, project: Project, known: Collection[str] = (), failing: Collection[str] = ()) -> TestRunner:
+    def _scope(self, project: Project, known: Collection[str] = (), failing: Collection[str] = ()) -> Scope:
         originals = Originals(project.root, project.overlay)
         files = tuple(name for name in self._present if not TEST_FILE.search(name) and originals.readable(name))
-        scope = Scope(
+        return Scope(
             project, originals, files, only=tuple(self._tests), known=frozenset(known), failing=frozenset(failing)
         )
-        return runner_under(self.settings, scope, self.clock)
+
+    def _runner(self, project: Project) -> TestRunner:
+        return TestRunner.under(self.settings, self._scope(project), self.clock)
 
     def _renames(self, parent: str) -> Mapping[str, str]:
         words = git.names(self.project.root, "diff-index", "--cached", "-M", "--diff-filter=R", "--name-status", parent)
@@ -107,15 +108,15 @@ class Commit:
         old = _failures(runner, *checks, lambda name: any(n.startswith(tuple(ran)) for n in today(name)))
         return set().union(*map(today, old))
 
-    def new_failures(self) -> tuple[dict[str, Result], TestRunner] | None:
-        """What fails only with this commit, and a runner that looks at those failures alone."""
+    def new_failures(self) -> tuple[dict[str, Result], Scope] | None:
+        """What fails only with this commit, and a scope that looks at those failures alone."""
         failures = _failures(self._runner(self._staged), self._present, self._tests, bool(self._commands))
         known = set[str]()
         for parent in "HEAD", "MERGE_HEAD":
             if failures.keys() - known and git.line(self.project.root, "rev-parse", "-q", "--verify", parent):
                 known |= self._failed_at(parent, failures)
         new = {name: result for name, result in failures.items() if name not in known}
-        return (new, self._runner(self._staged, known, new)) if new else None
+        return (new, self._scope(self._staged, known, new)) if new else None
 
     def forgotten(self, texts: Iterable[str]) -> list[str]:
         """The files that were never added, and that the texts of failures name."""
@@ -126,7 +127,7 @@ class Commit:
         }
         return [path for path, name in names.items() if re.search(rf"['./]{re.escape(name)}'", said)]
 
-    def restores_head(self, patch: Patch) -> bool:
+    def restores_head(self, patch: Changes) -> bool:
         for path, (before, after) in patch.items():
             if (old := git.content(self.project.root, "HEAD", path)) is None:
                 return False

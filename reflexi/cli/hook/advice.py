@@ -1,18 +1,20 @@
 """What the hook prints when a commit breaks something: the cause, and a tested patch if one is found in time."""
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import closing
 
 from reflexi.agent.code.patch import diff
-from reflexi.agent.events import Checked, Outcome
-from reflexi.agent.loop import Repair
-from reflexi.agent.models.loader import Loader
+from reflexi.agent.events import Checked, Event, Outcome
+from reflexi.agent.models.chat import Chat, Unavailable
+from reflexi.agent.models.local import Local
+from reflexi.agent.project.scope import Scope
+from reflexi.agent.project.settings import Settings
 from reflexi.agent.project.store import Store
-from reflexi.agent.strategy import strategy_named
+from reflexi.agent.session import Request, Session
 from reflexi.agent.testing.results import Result
-from reflexi.agent.testing.runner import TestRunner
 from reflexi.agent.workflows.commit import Commit
-from reflexi.cli import catalog, report
+from reflexi.cli import catalog, models, report
 from reflexi.cli.terminal import coloured_diff, console, say
 
 
@@ -30,15 +32,37 @@ def _name_failures(failures: Mapping[str, Result], checked: Checked) -> bool:
     return bool(real)
 
 
-def advise(commit: Commit, failures: Mapping[str, Result], runner: TestRunner) -> bool:
+def _at_hand(chosen: Settings) -> tuple[Chat, bool]:
+    """The model, and whether it needs no download."""
+    if server := models.served(chosen):
+        return server, True
+    model, critic = (
+        catalog.find(chosen.model or catalog.DEFAULT),
+        catalog.find(chosen.critic).path if chosen.critic else None,
+    )
+    return Local(model.name, model.path, critic), all(path.exists() for path in (model.path, critic) if path)
+
+
+def advise(commit: Commit, failures: Mapping[str, Result], scope: Scope) -> bool:
     """Whether the commit is to blame for any of `failures`."""
-    chosen, blamed = commit.settings, False
-    model = catalog.find(chosen.model or catalog.DEFAULT)
-    critic = catalog.find(chosen.critic).path if chosen.critic else None
-    loader, ready = Loader(model.name, model.path, critic), all(path.exists() for path in (model.path, critic) if path)
+    model, ready = _at_hand(commit.settings)
     if ready:
-        loader.start()
-    for event in Repair(runner, loader, strategy_named(chosen.strategy), chosen.seed).events():
+        model.start()
+    with closing(Session(commit.settings, commit.clock)) as session:
+        return _follow(commit, failures, session.fix(scope, model, Request(inspects=False)), ready)
+
+
+def _until_unavailable(events: Iterator[Event]) -> Iterator[Event]:
+    """The commit is to blame, or not, whether or not a model can be had."""
+    try:
+        yield from events
+    except Unavailable as error:
+        say(f"No patch was looked for. {error}", "yellow")
+
+
+def _follow(commit: Commit, failures: Mapping[str, Result], events: Iterator[Event], ready: bool) -> bool:
+    blamed = False
+    for event in _until_unavailable(events):
         if isinstance(event, Checked):
             blamed = _name_failures(failures, event)
             if forgotten := commit.forgotten([*event.failing.values(), *event.others.values()]):

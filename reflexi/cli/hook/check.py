@@ -1,6 +1,5 @@
 """The hook's work once some source is staged: find what the commit breaks, and suggest a patch."""
 
-from contextlib import closing
 from pathlib import Path
 
 from reflexi.agent.clock import Clock
@@ -10,14 +9,12 @@ from reflexi.agent.workflows.commit import Commit
 lazy from reflexi.cli.hook.advice import advise
 
 
-def check(changed: list[str], started: float) -> bool:
+def check(changed: list[str], started: float, **flags: str | None) -> bool:
     """Whether to block the commit."""
     project = Project.around(Path.cwd())
     project = project.nearest(project.root / changed[0])
-    chosen = settings.load(project.root, project.folder)
+    chosen = settings.load(project.root, project.folder, **flags)
     commit = Commit(project, changed, chosen, Clock(chosen.hook_time_limit - 0.5, started))
     if not (found := commit.new_failures()):
         return False
-    failures, runner = found
-    with closing(runner):
-        return advise(commit, failures, runner) and chosen.hook_blocks
+    return advise(commit, *found) and chosen.hook_blocks

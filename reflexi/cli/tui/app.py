@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,19 +13,22 @@ from textual.binding import Binding, BindingType
 from textual.screen import Screen
 from textual.widgets import Input, OptionList
 
+from reflexi.agent.clock import Clock
 from reflexi.agent.errors import UserError
 from reflexi.agent.events import Checked, Event, Outcome
-from reflexi.agent.models.loader import Loader
+from reflexi.agent.models.chat import Chat
 from reflexi.agent.project import settings
 from reflexi.agent.project.project import Project
+from reflexi.agent.project.scope import Scope
 from reflexi.agent.project.store import Run, Store
 from reflexi.cli import catalog, models
 from reflexi.cli.tui import editor
 from reflexi.cli.tui.activity import Activity
 from reflexi.cli.tui.picker import Picker
+from reflexi.cli.tui.requests import Request, mentions
 from reflexi.cli.tui.review import Review
-from reflexi.cli.tui.session import Request, mentions
 from reflexi.cli.tui.shell import Job, Shell
+lazy from reflexi.agent.models.server import Server
 
 COMMANDS = {
     "fix": "Fix what fails, in the files that you name or anywhere",
@@ -58,8 +62,8 @@ class ReflexiApp(Shell):
         Binding("pagedown", "page(1)", show=False, priority=True),
     ]
 
-    def __init__(self, root: Path, chosen: settings.Settings, loader: Loader) -> None:
-        super().__init__(root, chosen, loader, list(COMMANDS))
+    def __init__(self, root: Path, chosen: settings.Settings, model: Chat) -> None:
+        super().__init__(root, chosen, model, list(COMMANDS))
         self._store, self._request = Store(root), Request()
         self._failing: list[str] = []
         self._rejecting = False
@@ -67,8 +71,10 @@ class ReflexiApp(Shell):
 
     def on_mount(self) -> None:
         self.say(WELCOME)
+        if self.model.remote:
+            self.say("Code and test output leave this machine for the server.", "error")
         self._settle()
-        self.call_after_refresh(self.loader.start)
+        self.call_after_refresh(self.model.start)
         self.call_after_refresh(self._survey, announce=False)
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
@@ -86,8 +92,8 @@ class ReflexiApp(Shell):
 
     def _survey(self, announce: bool = True) -> None:
         def events() -> Iterator[Event]:
-            self.call_later(self._list_files, self.session.files())
-            yield from self.session.report()
+            self.call_later(self._list_files, sorted((scope := Scope.of([])).sources))
+            yield from self.session.check(scope)
 
         def show(event: Event) -> None:
             if isinstance(event, Checked):
@@ -119,7 +125,7 @@ class ReflexiApp(Shell):
 
     def _ask(self, label: str, request: Request) -> None:
         self.say(f"› {label}", "request")  # noqa: RUF001
-        self._run(partial(self.session.repair, request, self.loader), self._present)
+        self._run(partial(request.fix, self.session, self.root, self.model), self._present)
         self._request = request
         if not request.base:
             self._settle("set aside")
@@ -153,9 +159,9 @@ class ReflexiApp(Shell):
         elif self._rejecting:
             self._settle()
         elif self.review and text and set(paths) <= self.review.patch.keys():
-            self._ask(text, Request(tuple(self.review.patch), wish=words, base=self.review.patch))
+            self._ask(text, Request(paths=tuple(self.review.patch), wish=words, base=self.review.patch))
         elif text:
-            self._ask(text, Request(paths, wish=words or None))
+            self._ask(text, Request(paths=paths, wish=words or None))
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         self._guarded(partial(self._submit, self.prompt.take()))
@@ -163,11 +169,13 @@ class ReflexiApp(Shell):
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
         if event.option_list is self.files:
             name = self.prompt.completer.files[event.option_index]
-            self._guarded(partial(self._ask, f"Fix {name}", Request((name,))))
+            self._guarded(partial(self._ask, f"Fix {name}", Request(paths=(name,))))
         elif event.option_list is self.failures:
             name = self._failing[event.option_index]
             path = name.partition(": ")[0]  # A static check is named for its file.
-            request = Request((path,)) if path != name and (self.root / path).is_file() else Request(tests=(name,))
+            request = (
+                Request(paths=(path,)) if path != name and (self.root / path).is_file() else Request(tests=(name,))
+            )
             self._guarded(partial(self._ask, f"Fix {name}", request))
 
     # Deciding on a patch
@@ -190,7 +198,7 @@ class ReflexiApp(Shell):
         if review.confirmed and review.run:
             self._apply(review.run)
         else:
-            self._run(partial(self.session.retest, self._request, review.patch), retested)
+            self._run(partial(self._request.retest, self.session, self.root, review.patch), retested)
 
     def action_accept(self) -> None:
         if self.review:
@@ -207,7 +215,7 @@ class ReflexiApp(Shell):
         with self.suspend():
             patch = editor.edited(review.patch)
         if patch != review.patch:
-            self._run(partial(self.session.retest, self._request, patch), self._present)
+            self._run(partial(self._request.retest, self.session, self.root, patch), self._present)
 
     def action_edit(self) -> None:
         if self.review:
@@ -216,7 +224,7 @@ class ReflexiApp(Shell):
     # Commands
 
     def _reopen(self, run: Run) -> None:
-        self._request = Request(tuple(run.files))
+        self._request = Request(paths=tuple(run.files))
         self._present(run.outcome, run)
         if run.applied:
             self._settle("applied")
@@ -227,20 +235,20 @@ class ReflexiApp(Shell):
     def _switch_model(self, name: str) -> None:
         if any(job.activity for job in self.jobs):
             raise UserError("A run is using the model: wait for it, or press Esc.")
-        model = catalog.find(name)
-        if not model.path.exists():
-            with self.suspend():
-                models.prepare(model)
-        self.loader.close()
-        self.loader = models.loader_for(model, self.session.workspace.settings)
-        self.loader.start()
-        self.say(f"Using {model.name} until you quit. reflexi model use keeps it.")
+        chosen = replace(self.session.settings, model=name, may_download=True)
+        ready = chosen.server or catalog.find(name).path.exists()
+        with nullcontext() if ready else self.suspend():
+            model = Server(chosen.server, name) if chosen.server else models.local(chosen)
+        self.model.close()
+        self.model = model
+        model.start()
+        self.say(f"Using {model.name} until you quit." + " reflexi model use keeps it." * (not chosen.server))
 
     def _command(self, name: str, argument: str = "") -> None:
         match name:
             case "fix":
                 paths, words = mentions(argument, self.prompt.completer.files)
-                self._ask(f"Fix {argument or 'what fails'}", Request((*paths, *(() if paths else words.split()))))
+                self._ask(f"Fix {argument or 'what fails'}", Request(paths=(*paths, *(() if paths else words.split()))))
             case "test":
                 self._survey()
             case "diff":
@@ -262,6 +270,9 @@ class ReflexiApp(Shell):
                 self._survey(announce=False)
             case "model" if argument:
                 self._switch_model(argument)
+            case "model" if server := self.session.settings.server:
+                names = Server(server, None).models(Clock(3))
+                self._pick("The server's models", names, lambda index: self._switch_model(names[index]))
             case "model":
                 labels = [f"{m.name:<19} {m.state:<16} {m.note}" for m in catalog.listed()]
                 self._pick("Models", labels, lambda index: self._switch_model(catalog.listed()[index].name))
@@ -286,7 +297,7 @@ class ReflexiApp(Shell):
         (self.history.scroll_page_down if direction > 0 else self.history.scroll_page_up)(animate=False)
 
 
-def launch() -> None:
+def launch(**flags: str | None) -> None:
     project = Project.around(Path.cwd())
-    chosen = settings.load(project.root, project.folder)
+    chosen = settings.load(project.root, project.folder, **flags)
     ReflexiApp(project.root, chosen, models.ready(chosen)).run()

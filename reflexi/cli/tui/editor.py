@@ -6,11 +6,11 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from reflexi.agent.code.patch import FileChange, Patch
+from reflexi.agent.code.patch import Changes, FileChange
 from reflexi.agent.errors import UserError
 
 
-def edited(patch: Patch) -> Patch:
+def edited(patch: Changes) -> Changes:
     editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
     with tempfile.TemporaryDirectory(prefix="reflexi-") as folder:
         copies = {path: Path(folder, path) for path in patch}

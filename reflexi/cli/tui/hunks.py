@@ -5,11 +5,11 @@ from collections.abc import Collection
 
 from unidiff.patch import Hunk, PatchSet
 
-from reflexi.agent.code.patch import FileChange, Patch, diff, split_lines
+from reflexi.agent.code.patch import Changes, FileChange, diff, split_lines
 from reflexi.agent.code.source import Source
 
 
-def hunks(patch: Patch) -> list[tuple[str, Hunk]]:
+def hunks(patch: Changes) -> list[tuple[str, Hunk]]:
     found = []
     for path, change in sorted(patch.items()):
         text = diff({"file": change}).decode(Source.decode(path, change.before).encoding.removesuffix("-sig"))
@@ -17,7 +17,7 @@ def hunks(patch: Patch) -> list[tuple[str, Hunk]]:
     return found
 
 
-def without(patch: Patch, dropped: Collection[int]) -> Patch:
+def without(patch: Changes, dropped: Collection[int]) -> Changes:
     """`dropped` are indexes into `hunks(patch)`."""
     lines = {path: split_lines(change.after) for path, change in patch.items()}
     for index, (path, hunk) in reversed(list(enumerate(hunks(patch)))):

@@ -6,7 +6,7 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.widgets import Static
 
-from reflexi.agent.code.patch import Patch
+from reflexi.agent.code.patch import Changes
 from reflexi.agent.events import Outcome
 from reflexi.agent.project.store import Run
 from reflexi.cli import report
@@ -37,7 +37,7 @@ class Review(Static, can_focus=True):
         self.can_focus = bool(outcome.patch)
 
     @property
-    def patch(self) -> Patch:
+    def patch(self) -> Changes:
         return without(self._patches[self._index], self._dropped)
 
     @property

@@ -16,12 +16,12 @@ from textual.widgets import Footer, OptionList, Static
 from reflexi.agent.clock import Stopped
 from reflexi.agent.errors import UserError
 from reflexi.agent.events import Event, Tried, Working
-from reflexi.agent.models.loader import Loader
+from reflexi.agent.models.chat import Chat
 from reflexi.agent.project.settings import Settings
+from reflexi.agent.session import Session
 from reflexi.cli.terminal import plain
 from reflexi.cli.tui.activity import Activity
 from reflexi.cli.tui.prompt import Prompt
-from reflexi.cli.tui.session import Session
 
 SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 FOLLOWED_FRAMES = 4  # A new entry takes a few frames to find its size. After that, scrolling is the user's.
@@ -50,9 +50,9 @@ class Ended(Message):
 class Shell(App[None]):
     CSS_PATH = Path(__file__).with_name("app.tcss")
 
-    def __init__(self, root: Path, settings: Settings, loader: Loader, commands: list[str]) -> None:
+    def __init__(self, root: Path, settings: Settings, model: Chat, commands: list[str]) -> None:
         super().__init__()
-        self.root, self.loader, self.session = root, loader, Session(root, settings)
+        self.root, self.model, self.session = root, model, Session(settings, warm=True)
         self.prompt = Prompt(commands)
         self.failures, self.files = OptionList(id="failures"), OptionList(id="files")
         self.history = VerticalScroll(id="log", can_focus=False)
@@ -77,7 +77,7 @@ class Shell(App[None]):
 
     def on_unmount(self) -> None:
         self.action_cancel()
-        self._thread.submit(self.session.workspace.close)
+        self._thread.submit(self.session.close)
         self._thread.shutdown()
 
     def add(self, widget: Widget) -> None:
@@ -101,8 +101,8 @@ class Shell(App[None]):
 
     def _draw(self) -> None:
         title = Content.assemble(("reflexi", "bold $text-primary"), plain(f"  {self.root.name}  "))
-        model = plain(f"{Path(self.loader.name).name} {self.loader.state}".strip())
-        status, clock = "", self.session.workspace.clock
+        model = plain(f"{Path(self.model.name).name} {self.model.state}".strip())
+        status, clock = "", self.session.clock
         if self.jobs:
             status = f"{SPINNER[int(clock.elapsed * 10) % len(SPINNER)]} {self._stage}  {clock.elapsed:.0f} s"
             if self._tried.count:
@@ -128,14 +128,14 @@ class Shell(App[None]):
     def _work(self, job: Job) -> None:
         error = None
         try:
-            self.session.workspace.clock.restart()
+            self.session.clock.restart()
             for event in () if job.cancelled else job.events():
                 self.post_message(Happened(job, event))
         except Stopped:
             error = None if job.cancelled else "The tests did not finish within the time limit."
         except Exception as failure:  # Whatever went wrong, the app goes on.
             error = str(failure) if isinstance(failure, UserError) else f"reflexi failed: {failure!r}"
-            self.session.workspace.close()
+            self.session.close()
         self.post_message(Ended(job, error))
 
     def on_happened(self, message: Happened) -> None:
@@ -164,5 +164,5 @@ class Shell(App[None]):
     def action_cancel(self) -> None:
         for job in self.jobs:
             job.cancelled = True
-        self.session.workspace.clock.cancelled.set()
+        self.session.clock.cancelled.set()
         self.prompt.focus()

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from reflexi.agent.code import examples
+from reflexi.agent.code.examples import Case
 from reflexi.agent.errors import UserError
-from reflexi.agent.testing.cases import Case
 from reflexi.train.data import sources
 from reflexi.train.data.datasets import python_check
 from reflexi.train.data.sources import Row

@@ -10,22 +10,23 @@ from dataclasses import asdict, dataclass, replace
 from random import Random
 from typing import Any
 
+from reflexi.agent.code.examples import Case
 from reflexi.agent.code.focus import Focus
-from reflexi.agent.code.patch import edits_between
+from reflexi.agent.code.patch import Patch, edits_between
 from reflexi.agent.code.source import Source
 from reflexi.agent.code.syntax import tree
-from reflexi.agent.compose import writing_task
 from reflexi.agent.errors import UserError
 from reflexi.agent.models import cause
-from reflexi.agent.models.trajectory import Vocabulary
+from reflexi.agent.models.chat import Vocabulary
 from reflexi.agent.testing import evidence
-from reflexi.agent.testing.cases import SCRATCH_FILE, Case
+from reflexi.agent.testing.cases import SCRATCH_FILE
 from reflexi.agent.testing.judge import Judge
-from reflexi.agent.testing.runner import Change, TestRunner
+from reflexi.agent.testing.runner import TestRunner
+from reflexi.agent.workflows.write import writing_task
 from reflexi.train.data.exercises import Exercise
 from reflexi.train.data.injection import bugs, one_of_each
 from reflexi.train.data.tasks import Task
-from reflexi.train.evaluation.repair import runner_for, workspace
+from reflexi.train.data.workspace import runner_for, workspace
 
 LIMIT = 30  # Sets how long a test may hang.
 
@@ -97,11 +98,7 @@ def repairing(task: Task, vocabulary: Vocabulary, python: str, longest: float = 
             report, shown = runner.report({}, brief=True), focus.edits(focus.shown_after(edits).split("\n"))
         except UserError:
             return None
-        if not (
-            report.failing
-            and shown
-            and Judge(runner).trial(report, Change.of(source, focus.unit, shown)).kind == "passes"
-        ):
+        if not (report.failing and shown and Judge(runner).trial(report, Patch.of(source, shown)).kind == "passes"):
             return None
         true = cause.stated(focus, shown[0])
         facts = focus.text, evidence.failures_at(report, focus)[0], true, line, _decoy(focus, true, Random(task.id))

@@ -11,6 +11,7 @@ from random import Random
 
 from reflexi.agent.code.functions import definition
 from reflexi.agent.code.lines import LEXEME, split_comment
+from reflexi.agent.code.patch import Patch
 from reflexi.agent.code.source import Edit, Originals, Source
 from reflexi.agent.code.syntax import Unit
 from reflexi.agent.errors import UserError
@@ -18,12 +19,12 @@ from reflexi.agent.project import git
 from reflexi.agent.project.project import TEST_FILE
 from reflexi.agent.project.store import Store
 from reflexi.agent.testing.judge import Judge
-from reflexi.agent.testing.runner import Change
+from reflexi.agent.testing.runner import reaching
 from reflexi.agent.testing.static import undefined_names
 from reflexi.train.data.injection import bugs, one_of_each
 from reflexi.train.data.real_bugs import export
 from reflexi.train.data.tasks import Task
-from reflexi.train.evaluation.repair import runner_for
+from reflexi.train.data.workspace import runner_for
 
 LIMIT = 600  # Sets how long a suite, and one test in it, may take.
 TRIES_A_FUNCTION = 3
@@ -52,9 +53,9 @@ class Reference:
                 ran = frozenset[int]().union(*(result.lines.get(path, ()) for result in self._passing))
                 yield from ((source, u) for u in source.units if u.names and ran & set(range(u.body, u.stop)))
 
-    def shows(self, change: Change) -> bool:
+    def shows(self, change: Patch) -> bool:
         """Whether a test that passed now fails, twice over, and in its own run rather than at import."""
-        plan = Judge(self.runner).plan(self.report, change.reaching(self.report, self._passing))
+        plan = Judge(self.runner).plan(self.report, reaching(self.report, change, self._passing))
         failed = [result for result in self.runner.run(self.report, change, plan) if result.failure]
         again = self.runner.run(self.report, change, [step for step in plan if failed and step.id == failed[0].id])
         return bool(again and again[0].failure and again[0].kind != "crash")
@@ -82,7 +83,7 @@ def injected(folder: Path, python: str, count: int, seed: int) -> Iterator[Task]
         functions = [pair for pair in reference.functions() if pair[0].encoding == "utf-8"]
         for source, unit in rng.sample(functions, len(functions)):
             for kind, edit in one_of_each(list(bugs(source, unit)), TRIES_A_FUNCTION, rng):
-                if reference.shows(change := Change.of(source, unit, [edit])):
+                if reference.shows(change := Patch.of(source, [edit])):
                     name = f"{reference.folder.name}/{source.path}:{edit.start + 1}"
                     yield reference.task(name, source, change.sources[0], unit.title, kind)
                     if not (count := count - 1):
@@ -110,7 +111,7 @@ def _put_back(reference: Reference, earlier: Originals, label: str) -> Iterator[
             continue
         was = twins[0][twins[1].index(unit)]
         if size := _fix_size(_code(old, was), _code(source, unit)):
-            change = Change.of(source, unit, [Edit(unit.start, unit.stop, old.lines[was.start : was.stop])])
+            change = Patch.of(source, [Edit(unit.start, unit.stop, old.lines[was.start : was.stop])])
             if is_fix(source, change.sources[0], unit.names) and reference.shows(change):
                 yield reference.task(f"{label}/{unit.title}", source, change.sources[0], unit.title, f"{size} lines")
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from reflexi.agent.testing.cases import Case
+from reflexi.agent.code.examples import Case
 from reflexi.train.data.exercises import Exercise
 
 NUMBERS, LISTS = [0, 3, 4, 9, 14, 5], [[3, 9, 4, 12, 7, 2, 6, 5], [8, 1, 5, 10, 2, 7, 7], [6, 15, 2, 4, 3, 9, 1]]

@@ -1,28 +1,23 @@
 """Runs the real agent on a task, in a folder such as a user would have, and grades its patch."""
 
-import shutil
-import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
-from dataclasses import dataclass, field, replace
+import sys
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
-from reflexi.agent.clock import Clock
 from reflexi.agent.code.functions import examples_of
 from reflexi.agent.code.patch import diff
-from reflexi.agent.code.source import Originals, Source
+from reflexi.agent.code.source import Source
 from reflexi.agent.errors import UserError
 from reflexi.agent.events import Outcome
-from reflexi.agent.loop import Repair
-from reflexi.agent.models.loader import Loader
-from reflexi.agent.project import git
-from reflexi.agent.project.project import TEST_FILE, Project
-from reflexi.agent.project.scope import Scope
-from reflexi.agent.review.inspection import reviewed
-from reflexi.agent.sandbox.exposure import Allowances
-from reflexi.agent.strategy import strategy_named
-from reflexi.agent.testing.runner import TestRunner
+from reflexi.agent.models.chat import Chat
+from reflexi.agent.project.project import TEST_FILE
+from reflexi.agent.project.settings import Settings
+from reflexi.agent.session import Request, Session
 from reflexi.train.data.tasks import Task
+from reflexi.train.data.workspace import runner_for, scope_of, workspace, write_files
+from reflexi.train.evaluation import replay
 
 GRADING_SECONDS = 120
 
@@ -49,34 +44,6 @@ class Attempt:
     rounds: int = 0
 
 
-def write_files(root: Path, files: Mapping[str, bytes]) -> None:
-    for name, data in files.items():
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_bytes(data)
-
-
-@contextmanager
-def workspace(task: Task) -> Iterator[Path]:
-    """The bug sits inside the repository's only commit, so git does not give it away."""
-    with tempfile.TemporaryDirectory(prefix="reflexi-task-") as folder:
-        root = Path(folder).resolve()
-        if task.project:
-            shutil.copytree(
-                task.project, root, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".git", "__pycache__")
-            )
-        write_files(root, {name: text.encode() for name, text in task.files.items()})
-        author = ["-c", "user.name=reflexi", "-c", "user.email=", "-c", "commit.gpgSign=false"]
-        for command in ["init", "-q"], ["add", "-A"], [*author, "commit", "-qnm", "Task"]:
-            git.run(root, *command)
-        yield root
-
-
-def runner_for(root: Path, path: str | None, test: str | None, python: str, limit: float) -> TestRunner:
-    """Tests import the workspace's code, from `src` too, before any installed copy of it."""
-    project = Project(root, root, (root / ".git").exists(), python, (root / "src", root))
-    return TestRunner(Scope(project, Originals(root), (path,) if path else ()), test, Allowances(), Clock(limit))
-
-
 def grade(task: Task, root: Path, changed: Mapping[str, bytes], python: str) -> bool:
     """Whether the hidden tests pass. If they cannot run at all, that is an error and not a wrong answer."""
     write_files(root, {**changed, **{name: text.encode() for name, text in task.hidden.items()}})
@@ -99,10 +66,21 @@ def untested(task: Task, *, right: bool) -> Task:
     return replace(task, files=files, hidden=task.hidden | tests, group="with examples" if shown else "without")
 
 
-def attempt(task: Task, loader: Loader, strategy: str, limit: float, seed: int, python: str) -> Attempt:
+def attempt(task: Task, model: Chat, chosen: Settings, *, locate: bool = False, trace: Path | None = None) -> Attempt:
+    """With `locate`, the agent is not told the file."""
+    python, strategy, paths = chosen.python or sys.executable, chosen.strategy, [] if locate else [task.path]
     with workspace(task) as root:
-        with closing(runner_for(root, task.path, task.test, python, limit)) as runner:
-            *_, outcome = reviewed(Repair(runner, loader, strategy_named(strategy), seed))
+        # Nothing that the user allows their own projects is allowed a task.
+        settings = Settings(test=task.test, strategy=strategy, time_limit=chosen.time_limit, seed=chosen.seed)
+        with closing(Session(settings)) as session:
+            if replayed := isinstance(model, replay.Recording) and model.request:
+                session.strategy, paths, python = (
+                    replay.STRATEGY,
+                    replayed["paths"],
+                    chosen.python or replayed["python"],
+                )
+            request = Request(inspects=not replayed, trace=trace)
+            *_, outcome = session.fix(scope_of(root, paths, python), model, request, task=asdict(task))
         assert isinstance(outcome, Outcome)
         changed = {path: change.after for path, change in outcome.patch.items()}
         # Hidden tests may miss the very bug that the visible ones show.

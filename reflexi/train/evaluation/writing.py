@@ -1,21 +1,22 @@
 """Runs the real writer on an exercise, and grades each of its drafts and verdicts."""
 
 import math
+import sys
 from functools import cache
 from random import Random
 
-from reflexi.agent.clock import Clock
 from reflexi.agent.code.patch import FileChange, diff
 from reflexi.agent.code.source import Source
-from reflexi.agent.compose import Composer, TooLong, file_desk
-from reflexi.agent.methods.desk import Desk
-from reflexi.agent.methods.placing import stub_desk
-from reflexi.agent.models.loader import Loader
+from reflexi.agent.models.chat import Chat
+from reflexi.agent.project.settings import Settings
+from reflexi.agent.proposers.papers.placing import stub_author
+from reflexi.agent.proposers.papers.problem import Author
 from reflexi.agent.sandbox.exposure import Allowances
 from reflexi.agent.sandbox.sandbox import Sandbox
-from reflexi.agent.strategy import strategy_named
+from reflexi.agent.session import Session
 from reflexi.agent.testing import cases
 from reflexi.agent.testing.cases import SCRATCH_FILE
+from reflexi.agent.workflows.write import TooLong, file_author
 from reflexi.train.data.exercises import Exercise
 from reflexi.train.evaluation.repair import Attempt
 
@@ -28,29 +29,30 @@ def solves(sandbox: Sandbox, exercise: Exercise, program: str) -> bool:
     return all(all(map(cases.holds, g, cases.run(sandbox, SCRATCH_FILE, program, g, SECONDS_A_TEST))) for g in groups)
 
 
-def _desk(exercise: Exercise, sandbox: Sandbox, loader: Loader, rng: Random) -> Desk:
+def _author(exercise: Exercise, sandbox: Sandbox, model: Chat, rng: Random) -> Author:
     if not exercise.stub:
-        return file_desk(sandbox, loader, SCRATCH_FILE, exercise.task, rng, list(exercise.examples))
+        return file_author(sandbox, model, SCRATCH_FILE, exercise.task, rng, list(exercise.examples))
     source = Source.decode(SCRATCH_FILE, f"{exercise.task.rstrip()}\n".encode())
     unit = next(unit for unit in reversed(source.units) if unit.title == exercise.stub)
-    return stub_desk(sandbox, loader, source, unit, rng)
+    return stub_author(sandbox, model, source, unit, rng)
 
 
-def attempt(exercise: Exercise, loader: Loader, strategy: str, limit: float, seed: int, python: str) -> Attempt:
-    clock, before = Clock(limit), loader.tokens
-    with cases.scratch(python, Allowances(), clock) as sandbox:
-        desk = _desk(exercise, sandbox, loader, Random(seed))
-        composer = Composer(desk, strategy_named(strategy), seed)
+def attempt(exercise: Exercise, model: Chat, chosen: Settings) -> Attempt:
+    session, strategy, before = Session(chosen), chosen.strategy, model.tokens
+    clock = session.clock
+    with cases.scratch(chosen.python or sys.executable, Allowances(), clock) as sandbox:
+        author = _author(exercise, sandbox, model, Random(chosen.seed))
+        composer = session.composer(author)
         try:
             list(composer.events())
         except TooLong:
             return Attempt(exercise.id, strategy, "error", False, 0, 0, 0, "", None, "")
-        effort = round(clock.elapsed, 2), loader.tokens - before, len(composer.drafts)
+        effort = round(clock.elapsed, 2), model.tokens - before, len(composer.drafts)
         clock.limit = math.inf
 
         @cache
         def right(code: str) -> bool:
-            return bool((source := desk.placed(code)) and solves(sandbox, exercise, source.text))
+            return bool((source := author.placed(code)) and solves(sandbox, exercise, source.text))
 
         if not composer.source:
             return Attempt(exercise.id, strategy, "not_fixed", False, *effort, "", None, "", first_correct=False)

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from reflexi.agent.methods.ctrl import ANALYSIS_TOKENS, PART_END, SUGGESTION_TOKENS, TEMPERATURE
 from reflexi.agent.models import critique
 from reflexi.agent.models.trajectory import FENCE, answering_once
+from reflexi.agent.proposers.papers.ctrl import ANALYSIS_TOKENS, PART_END, SUGGESTION_TOKENS, TEMPERATURE
 from reflexi.agent.testing import cases
 from reflexi.train import policy
 from reflexi.train.data.lessons import Lesson
@@ -36,7 +36,7 @@ def _drafts(job: Job, *, held_out: bool = False) -> list[Drafted]:
     writing = [lesson for lesson in lessons if lesson.exercise]
 
     def make() -> list[str]:
-        prompts = [answering_once(tokens, lesson.task) for lesson in writing]
+        prompts = [answering_once(lesson.task).tokens(tokens) for lesson in writing]
         texts = policy.sample(_generator(job), tokens, prompts, job.stage.max_tokens, TEMPERATURE, tokens.code_ends)
         return [*map(policy.fenced, texts)]
 
@@ -60,7 +60,8 @@ def hint(job: Job, draft: Drafted) -> str:
 
 
 def _prompt(job: Job, draft: Drafted, hinted: bool = False) -> list[int]:
-    return critique.criticising(job.tokens, draft.lesson.task, "python", draft.code, hint(job, draft) if hinted else "")
+    told = hint(job, draft) if hinted else ""
+    return critique.criticising(draft.lesson.task, "python", draft.code, told).tokens(job.tokens)
 
 
 def _hinted_critiques(job: Job, drafts: Sequence[Drafted]) -> list[list[str]]:
@@ -93,7 +94,9 @@ def score(job: Job, generator: Any, drafts: Sequence[Drafted], texts: Sequence[s
     tokens, critiques = job.tokens, [critique.ANALYSIS + text for text in texts]
     verdicts = [None if SOLUTION.search(text) else critique.verdict(text) for text in critiques]
     wanted = [index for index, verdict in enumerate(verdicts) if verdict is False]
-    prompts = [critique.revising(tokens, drafts[i].lesson.task, "python", drafts[i].code, critiques[i]) for i in wanted]
+    prompts = [
+        critique.revising(drafts[i].lesson.task, "python", drafts[i].code, critiques[i]).tokens(tokens) for i in wanted
+    ]
     codes = map(policy.fenced, policy.sample(generator, tokens, prompts, job.stage.max_tokens, 0, tokens.code_ends))
     passed = job.grader.passes([(drafts[index].lesson, code) for index, code in zip(wanted, codes, strict=True)])
     revised, scores = dict(zip(wanted, passed, strict=True)), list[Scores]()

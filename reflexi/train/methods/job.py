@@ -15,7 +15,7 @@ from transformers import PrinterCallback, Trainer, TrainerCallback
 from reflexi.agent.errors import UserError
 from reflexi.agent.project.home import replace
 from reflexi.train import policy
-from reflexi.train.data.corpus import Corpus
+from reflexi.train.corpus import Corpus
 from reflexi.train.data.lessons import Lesson
 from reflexi.train.grader import Grader
 from reflexi.train.policy import Tokens

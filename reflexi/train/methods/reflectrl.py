@@ -31,13 +31,13 @@ class Posed(NamedTuple):
 
 def prompt(tokens: Tokens, posed: Posed, reflective: bool) -> list[int]:
     wrong = f"\n\nThis solution is wrong:\n{FENCE}python\n{posed.negative}{FENCE}\n{REPAIR_IT}"
-    return answering_once(tokens, posed.lesson.task + wrong * bool(reflective and posed.negative))
+    return answering_once(posed.lesson.task + wrong * bool(reflective and posed.negative)).tokens(tokens)
 
 
 def _negatives(job: Job) -> dict[str, str]:
     lessons = (job.lessons(writing=True) + job.lessons(writing=True, held_out=True)) * TRIES
     tokens, teacher = Tokens(hub.checkpoint(job.stage.teacher)), policy.frozen(job.stage.teacher, job.recipe)
-    prompts = [answering_once(tokens, lesson.task) for lesson in lessons]
+    prompts = [answering_once(lesson.task).tokens(tokens) for lesson in lessons]
     codes = map(policy.fenced, policy.sample(teacher, tokens, prompts, job.stage.max_tokens, 1.0, tokens.code_ends))
     pairs = [(lesson, code) for lesson, code in zip(lessons, codes, strict=True) if code.strip() and tree(code)]
     return {

@@ -27,6 +27,7 @@ GRACE = 0.5  # For code that a signal cannot interrupt.
 MUST_PASS = 1e9
 TICK = 0.1
 TRACING_SLOWS = 3
+OPEN, READ, CLOSE = os.open, os.read, os.close  # Tests may patch these.
 
 Outcome = Tuple[str, Optional[BaseException], Message]
 """passed, failed or skipped; the exception; and further details of the failure."""
@@ -38,6 +39,16 @@ def tick(process: int) -> None:
     """Have a child look at its clock. Tests use SIGALRM and threads for themselves, and SIGURG is harmless."""
     with contextlib.suppress(OSError):
         os.kill(process, signal.SIGURG)
+
+
+def working_time(process: int | str = "self") -> float:
+    """A clock that stands still while a process waits for a core, so that a busy machine times no test out."""
+    with contextlib.suppress(OSError, ValueError, IndexError):
+        descriptor = OPEN(f"/proc/{process}/schedstat", os.O_RDONLY)
+        waited = READ(descriptor, 99).split()[1]
+        CLOSE(descriptor)
+        return perf_counter() - int(waited) / 1e9
+    return perf_counter()
 
 
 class Session:
@@ -56,7 +67,7 @@ class Session:
 
     def _time(self, limit: float, hung: Callable[[Message], None] | None, from_file: bool = False) -> None:
         """Call `hung` once `limit` has passed, or the code is seen to be endless."""
-        start, self._declared = perf_counter(), math.inf
+        start, self._declared = working_time(), math.inf
 
         def end(frame: FrameType, endless: bool = True) -> None:
             self.watcher.stop()
@@ -67,7 +78,7 @@ class Session:
         stall = Stall(self.watcher, end)
 
         def on_tick(_: int, frame: Any) -> None:
-            now = perf_counter()
+            now = working_time()
             if now > min(start + limit, self._declared):
                 end(frame, now > self._declared)
             elif from_file and now > start + TICK:
@@ -78,7 +89,7 @@ class Session:
 
     def declare(self, seconds: float) -> None:
         """The project's own limit for the test that is starting. To pass it is to fail."""
-        self._declared = perf_counter() + seconds * (TRACING_SLOWS if sys.gettrace() else 1)
+        self._declared = working_time() + seconds * (TRACING_SLOWS if sys.gettrace() else 1)
 
     def _hung_on_import(self, failure: Message) -> None:
         self._errors.append({"id": "", "outcome": "failed", "failure": failure})
@@ -129,11 +140,13 @@ class Session:
                 self._run(request)
                 os._exit(0)
             try:
-                swaps = self._swapper.prepare(request["swap"]) if self._swapper and request["swap"] else []
+                parts = [self._swapper.prepare(swap) if self._swapper else [] for swap in request["swap"] or ()]
             except (SyntaxError, ValueError):
                 self._channel.send(done="invalid")
                 continue
-            self._channel.send(done=self._fork(request, swaps) if swaps or not request["swap"] else "unswappable")
+            self._channel.send(
+                done=self._fork(request, [s for part in parts for s in part]) if all(parts) else "unswappable"
+            )
 
     def _fork(self, request: Message, swaps: list[Any]) -> str:
         """Relays the child's results, so that killing it never leaves half a message on the channel."""
@@ -150,9 +163,9 @@ class Session:
                 os._exit(0)
         os.close(writing)
         limits, pending, ending = [test["limit"] for test in request["tests"]], b"", ""
-        start = perf_counter()
+        start = working_time(child)
         while not ending:
-            left = start + (limits or [1])[0] - perf_counter()
+            left = start + (limits or [1])[0] - working_time(child)
             ready = select.select([reading, self._channel.fileno()], [], [], min(TICK, max(left, TICK / 10)))[0]
             if not ready and left > -GRACE:
                 tick(child)
@@ -167,7 +180,7 @@ class Session:
                     self._channel.replies.write(line + b"\n")
                     self._channel.replies.flush()
                     del limits[:1]
-                    start = perf_counter()
+                    start = working_time(child)
         for target in -child, child:
             with contextlib.suppress(OSError):
                 os.kill(target, signal.SIGKILL)
@@ -190,10 +203,10 @@ class Session:
         self._channel.send(done="finished")
 
     def _run_one(self, test: Message, following: str | None, request: Message) -> bool:
-        watcher, start = self.watcher, perf_counter()
+        watcher, start = self.watcher, working_time()
 
         def report(outcome: str, failure: Message | None) -> None:
-            seconds = perf_counter() - start
+            seconds = working_time() - start
             self._channel.send(id=test["id"], outcome=outcome, failure=failure, seconds=seconds, **watcher.report())
 
         def hung(failure: Message) -> None:

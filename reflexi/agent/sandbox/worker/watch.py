@@ -155,5 +155,5 @@ class Watcher:
         followed = self._children.lines()
         last, earlier = (self._now, self._earlier | self._previous) if self._now else (self._previous, self._earlier)
         report = {"progress": self.progress, "calls": self._calls, "opaque": self._opaque or bool(followed)}
-        report.update(self.lacks.report(), followed=bool(followed))
+        report.update(self.lacks.report(), followed=bool(followed), events=self._events)
         return {**report, "last": self._by_file(last | followed), "earlier": self._by_file(earlier)}

@@ -1,1 +1,0 @@
-"""From the candidates that pass to the one patch that is proposed."""

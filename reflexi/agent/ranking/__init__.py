@@ -1,0 +1,1 @@
+"""From the patches that were tried to the one that is proposed."""

@@ -1,1 +1,0 @@
-"""Ways to come up with candidate corrections."""

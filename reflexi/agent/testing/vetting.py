@@ -1,0 +1,129 @@
+"""Drops patches that have broken syntax, or cheats that no maintainer would take."""
+
+import re
+from functools import cache
+from typing import NamedTuple
+
+from reflexi.agent.code.dead_code import dead_code
+from reflexi.agent.code.evasions import Evasions
+from reflexi.agent.code.lines import LEXEME, STRING, indent_steps, split_comment
+from reflexi.agent.code.names import defined_names
+from reflexi.agent.code.patch import Patch, Place
+from reflexi.agent.code.source import Source
+from reflexi.agent.code.syntax import JAVASCRIPT, PYTHON, Unit, broken, parse, standalone
+from reflexi.agent.policy import POLICY
+from reflexi.agent.testing.report import TestReport
+
+LITERAL = re.compile(r"""['"].{2,}['"]|\d{2,}(\.\d+)?|[3-9]""")
+RETURNS_LITERAL = re.compile(r"""\s*return +([-\d\s.,()\[\]{}:]|'[^']*'|"[^"]*")+;?""")
+# Right by luck, or roundabout: `2 * + i`, `n % - i`, `x + 0`, `not a != b`.
+ODD = re.compile(
+    r"[-+*/%] *\+ *[\w(]|[-+*/%] +- +[\w(]|\bnot +not\b|\bnot (?!in )(?:(?!\b(?:and|or|if)\b)[^,:'\"])*!="
+    r"|[\w)\]] *([-+] *0|\* *1)(\.0?)?(?![\w.])"
+)
+
+
+def _literals(text: str) -> set[str]:
+    return {lexeme.replace('"', "'") for lexeme in LEXEME.findall(text) if LITERAL.fullmatch(lexeme)}
+
+
+def _oddities(text: str) -> int:
+    """Operators that do nothing, and comprehensions that ignore a variable."""
+    targets = ((names, line) for line in text.split("\n") for names in re.findall(r"\S +for ([\w, ()]+?) in ", line))
+    loops = ((name, line) for names, line in targets for name in re.findall(r"\b[a-z]\w*", names))
+    return len(ODD.findall(re.sub(STRING, "''", text))) + sum(
+        LEXEME.findall(line).count(name) == 1 > line.count("{") for name, line in loops
+    )
+
+
+class Shape(NamedTuple):
+    broken: bool
+    dead: int
+    evasions: Evasions
+
+
+def _shape(place: Place) -> Shape:
+    source, unit, language = place.source, place.unit, place.source.language
+    lines = standalone(language, source.lines, unit, place.lines) if unit.names else place.lines
+    own = parse(language, lines)
+    root = own or parse(JAVASCRIPT if language.comment == "//" else PYTHON, lines)  # It still finds the calls.
+    assert root
+    return Shape(broken(language, own, lines), dead_code(own) if own and not own.has_error else 0, Evasions(root))
+
+
+class Vetter:
+    def __init__(self, report: TestReport, wish: str = "") -> None:
+        """`wish` is an instruction, which may well ask for a print, an assert or a new name."""
+        self._report, self._wish = report, wish
+        self._misnamed = {name for _, name, _ in report.misnamed}
+        self._failures = [result.failure for result in report.failing if result.failure]
+        self._expected = {f.expected.replace(" ", "") for f in self._failures if _literals(f.expected)}
+        # Where a check only says "it crashes here", deleting that line would satisfy it.
+        weak = [failure for failure in self._failures if failure.kind in ("command", "syntax", "undefined")]
+        self._kept = {frame[:2] for failure in weak for frame in failure.frames}
+        self._before = cache(self._unedited)
+
+    def _unedited(self, source: Source, unit: Unit) -> tuple[Shape, set[str], set[str]]:
+        """A unit's shape, the indentation around it, and the literals that only failing tests have."""
+        report, text = self._report, source.lines[unit.start : unit.stop]
+        frames = [frame for failure in self._failures for frame in failure.frames if frame.path != source.path]
+        tested = [line for frame in frames for line in report.statement(*frame[:2])]
+        tested += [str(call) for result in report.failing for call in result.calls[-1:]]
+        steps = set(indent_steps(source.lines[max(0, unit.start - 200) : unit.stop + 200]))
+        return _shape(Place(source, unit, ())), steps, _literals("\n".join(tested)) - _literals("\n".join(text))
+
+    def _evades(self, place: Place, old: Shape, new: Shape, reasoned: bool) -> bool:
+        was, now = old.evasions, new.evasions
+        if old.broken:  # What a parser made of broken code says little.
+            return now.escapes > was.escapes + 1
+        fresh, gone = now.definitions - was.definitions, (was.definitions - now.definitions).keys() - self._misnamed
+        if (now.escapes > was.escapes and not self._wish) or (
+            was.assertions - now.assertions and "assert" not in self._wish
+        ):
+            return True
+        shadows = any(name in fresh for name in place.unit.names or defined_names(place.source))
+        adds_assert = now.assertions - was.assertions and "assert" not in self._wish
+        return not reasoned and bool(shadows or adds_assert or (gone and "rename" not in self._wish.lower()))
+
+    def _special_cases(self, removed: list[str], added: list[str], tested: set[str], reasoned: bool) -> bool:
+        canned = [line for line in added if RETURNS_LITERAL.fullmatch(line)]
+        answers = {"".join(LEXEME.findall(line)[1:]).replace('"', "'").replace(" ", "") for line in canned}
+        gives_answer = bool(answers & self._expected) and not any(map(RETURNS_LITERAL.fullmatch, removed))
+        singles_out = any(re.search(r"\b(el)?if\b.*(==| in )", line) and _literals(line) & tested for line in added)
+        singles_out &= not any(_literals(was) and re.search(r"\b(el)?if\b", was) for was in removed)
+        # A real fix may name a test's input, as when it handles "\r\n", but then it computes its answer.
+        return gives_answer or (singles_out and (not reasoned or bool(canned)))
+
+    def _objection(self, place: Place, reasoned: bool) -> str:
+        source, unit, edits = place
+        marker, (old, steps, tested) = source.language.comment, self._before(source, unit)
+        removed = [split_comment(line, marker)[0] for edit in edits for line in source.lines[edit.start : edit.stop]]
+        added = [code for edit in edits for line in edit.lines if (code := split_comment(line, marker)[0])]
+        if unit.is_test or not self._report.scope.editable(source.path):
+            return "it edits a test, or a file that may not change"
+        for edit in (e for e in edits if any((source.path, row) in self._kept for row in range(e.start, e.stop))):
+            was, now = (LEXEME.findall("\n".join(side)) for side in (source.lines[edit.start : edit.stop], edit.lines))
+            if len(was) > 2 and len(now) < len(was) / 2 and not reasoned:
+                return "it deletes the line that fails"
+        try:
+            "".join(line for edit in edits for line in edit.lines).encode(source.encoding)
+        except UnicodeError:
+            return f"it cannot be written in {source.encoding}"
+        if self._special_cases(removed, added, tested, reasoned):
+            return "it special-cases a test's input or answer"
+        misindented = steps and not old.broken and set(indent_steps(place.lines)) - steps
+        if not reasoned and (misindented or _oddities("\n".join(added)) > _oddities("\n".join(removed))):
+            return "it is oddly written"
+        if (new := _shape(place)).broken and not (old.broken or reasoned):
+            return "it does not parse"
+        if not (old.broken or new.broken) and new.dead > old.dead:
+            return "it leaves code that can never run or does nothing"
+        evades = self._evades(place, old, new, reasoned)
+        return "it exits, skips, prints, swallows every error, or drops an assertion or a definition" * evades
+
+    def objection(self, patch: Patch) -> str:
+        """Why no maintainer would take it, if so. The checks for a blind search's litter spare a reasoned patch."""
+        reasoned = patch.credit >= POLICY.reasoned_credit
+        return next(
+            filter(None, (self._objection(place, reasoned) for place in patch.places)), "" if patch else "it is empty"
+        )

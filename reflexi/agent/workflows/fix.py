@@ -1,0 +1,97 @@
+"""Mends what fails, or carries out an instruction where nothing does."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from random import Random
+
+from reflexi.agent.clock import Stopped
+from reflexi.agent.code.patch import Patch
+from reflexi.agent.code.source import Source
+from reflexi.agent.errors import UserError
+from reflexi.agent.events import Event, Outcome, Working
+from reflexi.agent.loop import Loop
+from reflexi.agent.models.chat import Chat, Unavailable
+from reflexi.agent.models.reading import Reader
+from reflexi.agent.proposers.agenda import Agenda
+from reflexi.agent.proposers.proposer import Run
+from reflexi.agent.proposers.strategies import Strategy
+from reflexi.agent.ranking.attempts import Attempts
+from reflexi.agent.ranking.choosing import Ranking
+from reflexi.agent.ranking.conclusion import conclude
+from reflexi.agent.testing import evidence
+from reflexi.agent.testing.judge import Judge
+from reflexi.agent.testing.locate import locate
+from reflexi.agent.testing.report import TestReport
+from reflexi.agent.testing.runner import TestRunner
+from reflexi.agent.workflows import instruct
+
+
+@dataclass
+class Repair:
+    """One run. Its events end with an Outcome, unless it raises UserError."""
+
+    runner: TestRunner
+    model: Chat
+    strategy: Strategy
+    seed: int = 0
+    wish: str | None = None
+    """A hint where something fails, and an instruction where nothing does."""
+    base: Mapping[str, Source] = field(default_factory=dict)
+    """An earlier patch to go on from."""
+    rejected: Collection[bytes] = ()
+    """Versions of files that the user has turned down."""
+    veto: Callable[[Patch], bool] = lambda _: False
+    """A further check, for patches that pass."""
+    first: TestReport | None = None
+
+    def start(self, strategy: Strategy) -> Run:
+        model, policy, rng, reader = (
+            self.model,
+            strategy.policy,
+            Random(self.seed),
+            Reader(self.model, self.runner.clock, self.wish),
+        )
+        attempts = Attempts(Judge(self.runner), policy, model.trace, self.wish or "", self.rejected, self.veto)
+        return Run(
+            self.runner, model, policy, rng, self.wish, reader, attempts, Ranking(attempts, reader, model, policy, rng)
+        )
+
+    def events(self) -> Iterator[Event]:
+        outcome, clock, tokens = Outcome("not_fixed"), self.runner.clock, self.model.tokens
+        self.runner.scope = replace(self.runner.scope, hint=self.wish or "")
+        with suppress(Stopped):
+            yield Working("Running the tests")
+            self.first = self.runner.report(dict(self.base))
+            yield evidence.checked(self.first)
+        if (first := self.first) and (first.failing or self.wish):
+            yield from self._search(first, outcome)
+        else:
+            conclude(outcome, first, [], clock)
+        yield replace(outcome, tokens=self.model.tokens - tokens, model=self.model.name, seconds=clock.elapsed)
+
+    def _search(self, first: TestReport, outcome: Outcome) -> Iterator[Event]:
+        strategy = self.strategy if first.failing else instruct.STRATEGY
+        run, lost = self.start(strategy), None
+        agenda = Agenda(run, strategy.proposers)
+        if not agenda.asks_model:
+            raise UserError("That strategy needs a model in this process: choose another, or leave out --server.")
+        suspects = locate(first) if first.failing else instruct.places(first, self.wish or "")
+        outcome.suspects = [f"{s.source.path}:{s.top_lines[0] + 1} ({s.unit.title})" for s in suspects[:5]]
+        loop = Loop(run, agenda, first)
+        try:
+            with suppress(Stopped):
+                yield from loop.search(suspects)
+        except Unavailable as error:
+            lost = error
+        best = yield from loop.confirmed()
+        if lost and not best:
+            raise lost
+        outcome.tried, outcome.notes = len(run.attempts.tested), [str(lost)] * bool(lost)
+        conclude(
+            outcome,
+            first,
+            run.ranking.passing or [best] * bool(best) if best else [],
+            run.runner.clock,
+            wished=bool(self.wish),
+        )

@@ -1,0 +1,51 @@
+"""What the loop needs for an instruction where no test fails: a place to start, and its own strategy."""
+
+import math
+import re
+from collections import Counter
+from dataclasses import replace
+
+from reflexi.agent.code.lines import words
+from reflexi.agent.code.source import Source
+from reflexi.agent.code.syntax import Unit
+from reflexi.agent.policy import POLICY
+from reflexi.agent.proposers.instruction import Instruction
+from reflexi.agent.proposers.reasoning import Reasoning
+from reflexi.agent.proposers.strategies import Strategy
+from reflexi.agent.testing.locate import Suspect
+from reflexi.agent.testing.report import TestReport
+
+FILES = 200
+# Every harmless patch passes, so shrinking one would undo it, and none can be told from another by its tests.
+BLIND = dict.fromkeys(["tidying_effort", "size_cost", "alike_size_cost", "stranded_cost", "support_weight", "close"], 0)
+STRATEGY = Strategy([Reasoning, Instruction], replace(POLICY, suspects=1, windows=1, doubts=False, **BLIND))  # type: ignore[arg-type]
+
+
+def _stems(text: str) -> set[str]:
+    return {word.lower()[:5] for word in re.findall(r"[A-Za-z][a-z]{2,}", text)}
+
+
+def places(report: TestReport, wish: str) -> list[Suspect]:
+    """The function that the instruction names, else the one that shares its rarest words."""
+    sources = filter(None, map(report.source, dict.fromkeys([*report.changed, *report.scope.sources[:FILES]])))
+    units = [
+        (s, u) for s in sources for u in s.units if not u.is_test and any(map(str.strip, s.lines[u.start : u.stop]))
+    ]
+    stems = [_stems("\n".join(source.lines[unit.start : unit.stop])) for source, unit in units]
+    spread, wanted, named = Counter(stem for found in stems for stem in found), _stems(wish), words([wish])
+
+    def edited_already(source: Source, unit: Unit) -> bool:
+        old = report.scope.originals[source.path]
+        text = source.lines[unit.start : unit.stop]
+        return source is not old and all(old.lines[u.start : u.stop] != text for u in old.units)
+
+    def score(index: int) -> float:
+        source, unit = units[index]
+        shared = sum(math.log(1 + len(units) / spread[stem]) for stem in stems[index] & wanted)
+        title = 20 * bool(named & set(unit.names[-1:])) + 3 * len(_stems(unit.title) & wanted)
+        return shared + title + 10 * edited_already(source, unit) + bool(unit.names)
+
+    best = (units[index] for index in sorted(range(len(units)), key=score, reverse=True)[:1])
+    return [
+        Suspect(s, u, {n: 1.0 + len(_stems(s.lines[n]) & wanted) for n in range(u.start, u.stop)}, 1) for s, u in best
+    ]
