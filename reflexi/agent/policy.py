@@ -59,9 +59,13 @@ class Policy:
     doubts: bool = True
 
     # Asking a capable model
-    prompt_tokens: int = 7000  # More seldom helps, and buries the likely places.
+    prompt_tokens: int = 7400  # More seldom helps, and buries the likely places.
     least_prompt_tokens: int = 700
     reading_share: float = 0.2  # Of the time limit, for the model to read one prompt.
+    words_if_run: float = 0.9  # Words shared with the failing test, beside coverage's 1.
+    words_if_not_run: float = 0.7
+    link_weight: float = 0.85  # Of a top site's score, for its callers, callees and neighbours.
+    seen_discount: float = 0.75  # For each prompt that has shown a function in vain.
     reply_tokens: int = 1200
     thinking_tokens: int = 4000  # On top of those, where the server is fast.
     fast_reading: int = 1000  # Tokens a second, above which several answers take little longer than one.
@@ -91,7 +95,7 @@ class Policy:
     far_off: float = -10
     large_rewrite: int = 30
     least_looks: float = 0  # Model turns to spend on a better patch, whatever the doubt.
-    unscored_looks: int = 2  # Where nothing can say how likely a patch is.
+    unscored_looks: int = 4  # Where nothing can say how likely a patch is.
     plausible: float = -2  # For a partial patch, which tests cannot vouch for.
     plausible_if_silencing: float = 5
     partials_read: int = 4

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import ipaddress
+import math
 import os
 import re
 import time
@@ -63,6 +64,9 @@ class Server(Chat):
     def tokens(self) -> int:
         return self._tokens
 
+    def count(self, text: str) -> int:
+        return math.ceil(len(text) / self._characters)
+
     @cached_property
     def _loop(self) -> asyncio.AbstractEventLoop:
         """Requests are tasks on a thread of their own, since cancelling one then closes its connection."""
@@ -77,9 +81,10 @@ class Server(Chat):
         # The client would send a key, an organisation and headers that the environment holds for OpenAI itself.
         hidden = {name: os.environ.pop(name) for name in list(os.environ) if name.startswith("OPENAI_")}
         http = openai.DefaultAsyncHttpxClient(trust_env=self.remote, follow_redirects=False)
-        client = openai.AsyncOpenAI(base_url=self.url, api_key=self._key or "none", http_client=http, max_retries=2)
+        timeout = openai.Timeout(None, connect=5)  # Beyond that, the run's clock decides.
+        client = openai.AsyncOpenAI(base_url=self.url, api_key=self._key or "none", http_client=http, timeout=timeout)
         os.environ.update(hidden)
-        return client.with_options(timeout=openai.Timeout(None, connect=5))
+        return client
 
     def start(self) -> object:
         return self._loop.call_soon_threadsafe(lambda: self._client)

@@ -4,10 +4,9 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import pairwise
 
-from reflexi.agent.code.lines import openers, statement_end, words
+from reflexi.agent.code.lines import openers, statement_end
 from reflexi.agent.code.names import defined_names
 from reflexi.agent.code.source import Source
-from reflexi.agent.code.syntax import Unit
 from reflexi.agent.project import git
 from reflexi.agent.project.project import TEST_FILE
 from reflexi.agent.testing import evidence
@@ -97,7 +96,9 @@ class Brief:
         if not rows:
             return False
         known = self.shown.get(source, [])
-        fresh = dict.fromkeys([*rows, *openers(source.lines, min(rows), 0)]).keys() - set(known)
+        fresh = dict.fromkeys(
+            [*rows, *(n for row in (rows[0], rows[-1]) for n in openers(source.lines, row, 0))]
+        ).keys() - set(known)
         size = self._count("\n".join(source.lines[row] for row in fresh)) + 2 + 12 * (not known)
         if fits := size <= min(self._room, share * self._size):
             self._room -= size
@@ -107,7 +108,7 @@ class Brief:
     def _site(self, suspect: Suspect) -> None:
         """Whole; else without its docstring; else the stretches around its most suspect lines."""
         source, unit, before = suspect.source, suspect.unit, self._room
-        rows = range(unit.start, unit.stop)
+        rows = range(max(0, unit.start - CONTEXT_LINES), min(len(source.lines), unit.stop + CONTEXT_LINES))
         code = [row for row in rows if row not in unit.doc_lines]
         if not (self.show(source, rows, SITE_SHARE / 2) or self.show(source, code, SITE_SHARE)):
             for line in suspect.top_lines:
@@ -115,38 +116,16 @@ class Brief:
                 if not self.show(source, near) or before - self._room > SITE_SHARE * self._size:
                     return
 
-    def _neighbours(self, source: Source, unit: Unit) -> Iterator[Piece]:
-        """What a function uses, and what uses it, in its file."""
-        used = words(source.lines[row] for row in range(unit.start, unit.stop) if row not in unit.doc_lines)
-        yield from ((source, span) for name, span in defined_names(source).items() if name in used)
-        call = re.compile(rf"\b{re.escape(unit.names[-1])}\(") if unit.names and unit.names[-1][:2] != "__" else None
-        for other in source.units if call else ():
-            if call and any(map(call.search, source.lines[other.start : other.stop])):
-                yield source, range(other.start, other.stop)
-
     def code(self, suspects: Sequence[Suspect], asked: Iterable[Piece]) -> str:
-        for piece in asked:
-            self.show(*piece, SITE_SHARE) or self.show(piece[0], piece[1][:HEAD_LINES])
-        for suspect in suspects[:TOP_SITES]:
-            self._site(suspect)
-        for source in dict.fromkeys(suspect.source for suspect in suspects[:TOP_SITES]):
-            imports = [
-                n
-                for n, line in enumerate(source.lines[: 2 * HEAD_LINES])
-                if re.match(r"(lazy )?(from|import|use) ", line)
-            ]
-            if imports:
-                self.show(source, range(imports[0], statement_end(source.lines, imports[-1])), DIFF_SHARE)
+        for source, rows in asked:
+            if not self.show(source, rows, SITE_SHARE):
+                self.show(source, rows[:HEAD_LINES])
         for rank, suspect in enumerate(suspects):
+            source, fresh = suspect.source, suspect.source not in self.shown
             self._site(suspect)
-            # The next sites are likelier than the top ones' neighbours, so those come in a few sites later.
-            top = suspects[rank - TOP_SITES] if TOP_SITES <= rank < 2 * TOP_SITES else None
-            for piece in self._neighbours(top.source, top.unit) if top else ():
-                self.show(*piece, DIFF_SHARE / 2)
-            if self._room < 30:
+            head = enumerate(source.lines[: 2 * HEAD_LINES] if fresh and rank < TOP_SITES else ())
+            if imports := [row for row, line in head if re.match(r"(lazy )?(from|import|use) ", line)]:
+                self.show(source, range(imports[0], statement_end(source.lines, imports[-1])), DIFF_SHARE / 2)
+            if self._room < 40:
                 break
-        for piece in (
-            piece for suspect in suspects[:TOP_SITES] for piece in self._neighbours(suspect.source, suspect.unit)
-        ):
-            self.show(*piece)
         return "\n\n".join(listing(source, rows) for source, rows in self.shown.items())

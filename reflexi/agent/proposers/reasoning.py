@@ -2,8 +2,10 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
+from functools import cached_property
 
 from reflexi.agent.code.patch import Patch, diff
 from reflexi.agent.code.replies import Unusable, patch_from, without_thinking
@@ -13,6 +15,7 @@ from reflexi.agent.proposers.brief import Brief, Piece, definitions
 from reflexi.agent.proposers.proposer import Proposer, Run, Site, Steps
 from reflexi.agent.ranking.attempts import Attempt
 from reflexi.agent.testing.locate import Suspect, locate
+from reflexi.agent.testing.relevance import linked, relevant
 
 SYSTEM = """You make small, correct changes to code. First say in one or two sentences what is wrong and what must \
 change. Then give each edit like this, quoting only the lines that change and one or two around them:
@@ -28,7 +31,7 @@ Mend the cause. Never edit a test, or single out its input. If you must see a de
 with the line `SHOW name` instead."""
 SHOW = re.compile(r"(?m)^\W*SHOW:? +`?([^\W\d][\w.]*)")
 HISTORY_SHARE = 0.08  # Of the prompt, for each earlier answer.
-KEPT_ANSWERS, KEPT_SITES = 3, 2
+KEPT_ANSWERS, ANCHORS = 3, 2
 
 
 class Reasoning(Proposer):
@@ -39,7 +42,8 @@ class Reasoning(Proposer):
         super().__init__(run, site)
         self._history: list[str] = []
         self._asked: list[Piece] = []
-        self._seen: set[object] = set()
+        self._seen: Counter[object] = Counter()
+        self._edited: set[object] = set()
 
     @staticmethod
     def covers(site: Site) -> Hashable:
@@ -52,11 +56,25 @@ class Reasoning(Proposer):
     def further(self, passing: Attempt) -> float:
         return math.inf
 
+    @cached_property
+    def _relevant(self) -> list[Suspect]:
+        report = self.site.report
+        return relevant(report, locate(report) if report.failing else [self.site.suspect], self.run.wish or "")
+
     def _suspects(self) -> list[Suspect]:
-        """Every second turn moves on to sites that the model has not seen."""
-        suspects = locate(self.site.report) if self.site.report.failing else [self.site.suspect]
-        unseen = [s for s in suspects[KEPT_SITES:] if (s.source, s.unit) not in self._seen] if self.turns % 2 else []
-        return [*suspects[:KEPT_SITES], *unseen, *(s for s in suspects[KEPT_SITES:] if s not in unseen)]
+        """The top sites come with what is linked to them. Each turn moves on to the next, and keeps what was edited."""
+        policy, anchors = self.policy, self._relevant[self.turns * ANCHORS :][:ANCHORS]
+        scores = {
+            (s.source, s.unit): s.score * policy.seen_discount ** self._seen[s.source, s.unit] for s in self._relevant
+        }
+        own, top = dict(scores), max(scores.values())
+        for rank, anchor in enumerate(anchors):
+            weight = top * policy.rank_decay**rank
+            scores[anchor.source, anchor.unit] = top + weight
+            for strength, unit in linked(anchor.source, anchor.unit):
+                if (key := (anchor.source, unit)) in own:
+                    scores[key] = max(scores[key], weight * strength * policy.link_weight + own[key] / 4)
+        return sorted(self._relevant, key=lambda s: ((s.source, s.unit) not in self._edited, -scores[s.source, s.unit]))
 
     def _prompt(self) -> tuple[Prompt, Brief]:
         run, report, suspects = self.run, self.site.report, self._suspects()
@@ -70,10 +88,12 @@ class Reasoning(Proposer):
         ]
         edits = brief.uncommitted(list(dict.fromkeys(suspect.source.path for suspect in suspects[:5])))
         code = brief.code(suspects, self._asked)
-        self._seen |= {(s.source, s.unit) for s in suspects if s.top_lines[0] in brief.shown.get(s.source, ())}
+        self._seen.update((s.source, s.unit) for s in suspects if s.top_lines[0] in brief.shown.get(s.source, ()))
         top = ", ".join(suspect.unit.title for suspect in suspects[:3])
         request = (
-            f"Fix the bug. Coverage points to {top}." if report.failing else "Make the change that the user asks for."
+            f"Fix the bug. The likeliest places are {top}."
+            if report.failing
+            else "Make the change that the user asks for."
         )
         return Prompt(SYSTEM, "\n\n".join(filter(None, [code, edits, tests, wish, *history, request]))), brief
 
@@ -110,6 +130,7 @@ class Reasoning(Proposer):
         except Unusable as problem:
             self._history += [f"An earlier answer of yours could not be used. {problem}"] * (not wanted)
             return
+        self._edited = {place[:2] for place in patch.places}
         yield patch
         if (attempt := self.run.attempts.find(report, patch)) and not attempt.passes:
             lines = diff(patch.changes).decode(errors="replace").split("\n")

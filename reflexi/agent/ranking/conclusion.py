@@ -86,6 +86,8 @@ def conclude(
         outcome.alternatives = [other.whole.changes for other in ranked[1:]]
         if outcome.naturalness < POLICY.unlikely and first.failing:
             outcome.notes.append("The model finds this less likely than the old code: it may only satisfy the tests.")
+        if best.naturalness is None and best.results is not None and first.failing and best.patch.origin != "user":
+            outcome.notes.append("No model has judged this patch: it may only satisfy the tests.")
         if best.results is None:
             outcome.notes.append(f"{stop} before this patch was confirmed in a fresh process: test it yourself.")
     ran = len(((best and best.results) or first.results).keys() & set(first.collected.tests))

@@ -22,6 +22,7 @@ ASKING = {code.co_name for code in QUESTIONS if code}
 AUDITED = {"open", "os.listdir", "os.scandir", "os.system", "subprocess.Popen"}
 AUDITED |= {"socket.__new__", "socket.connect", "socket.getaddrinfo", *CHANGES}
 ORDINARY = (StopIteration, LookupError, AttributeError, TypeError, RecursionError, MemoryError)
+DESCRIBERS = {"reprlib", "pprint", "unittest.util", "_pytest._io.saferepr", "_pytest._io.pprint"}
 ASSERTION = re.compile(r"assert|raises|expect", re.I)
 
 
@@ -94,7 +95,7 @@ class Watcher:
             return self._on_call(frame, event, arg)
         if place[1]:
             return self._on_test_line if code.co_name == "<module>" or code.co_name[0] != "<" else None
-        if not self.detail:
+        if not self.detail or (code.co_name == "__repr__" and self._explaining(frame)):
             return None
         if code.co_name[0] != "<":
             self.entered.add((place[0], code.co_firstlineno))
@@ -109,6 +110,10 @@ class Watcher:
                 self._calls[CALLS:] = [{"path": place[0], "name": code.co_name, "arguments": arguments}]
                 self._open_call = frame
         return self._on_source_line
+
+    def _explaining(self, frame: FrameType) -> bool:
+        """Whether the test runner is describing a failure. Only failing tests run that, so it would look guilty."""
+        return bool(frame.f_back and frame.f_back.f_globals.get("__name__") in DESCRIBERS)
 
     def _on_source_line(self, frame: FrameType, event: str, arg: Any) -> Any:
         if event == "line":
