@@ -29,8 +29,8 @@ def _tokenizer() -> Any:
     tokenizer.pre_tokenizer = pre_tokenizers.Sequence([pre_tokenizers.Digits(individual_digits=True), bytewise])
     tokenizer.decoder = decoders.ByteLevel()
     names = [
-        "agent/model/trajectory.py",
-        "agent/model/critique.py",
+        "agent/models/trajectory.py",
+        "agent/models/critique.py",
         "train/data/starter.py",
         "train/methods/warm_start.py",
     ]

@@ -1,3 +1,3 @@
 """A terminal agent that fixes bugs with a model on the user's own machine."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

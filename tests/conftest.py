@@ -9,6 +9,7 @@ from pathlib import Path
 
 import platformdirs
 import pytest
+from filelock import FileLock
 
 from reflexi import __version__
 from reflexi.agent.clock import Clock
@@ -27,22 +28,31 @@ from tests.server import ChatServer
 CACHE = platformdirs.user_cache_path("reflexi-tests")
 
 
+def pytest_configure(config):
+    """Each worker keeps to its own cores, since two models' threads would spin against each other."""
+    if (worker := getattr(config, "workerinput", None)) and hasattr(os, "sched_setaffinity"):
+        cores = sorted(os.sched_getaffinity(0))
+        os.sched_setaffinity(0, cores[int(worker["workerid"][2:]) % len(cores) :: worker["workercount"]])
+        os.environ["OMP_NUM_THREADS"] = str(len(os.sched_getaffinity(0)))
+
+
 @pytest.fixture(scope="session")
 def checkpoint():
     folder = CACHE / "downloads" / "HuggingFaceTB--SmolLM2-135M-Instruct"
-    if not (folder / "ready").exists():
-        with pytest.MonkeyPatch.context() as patch:
+    with FileLock(CACHE / "lock"), pytest.MonkeyPatch.context() as patch:
+        if not (folder / "ready").exists():
             patch.setenv("REFLEXI_HOME", str(CACHE))
             assert hub.checkpoint("HuggingFaceTB/SmolLM2-135M-Instruct") == folder
-        (folder / "ready").touch()
+            (folder / "ready").touch()
     return folder
 
 
 @pytest.fixture(scope="session")
 def gguf(checkpoint):
     path = CACHE / f"smollm2-135m-{__version__}.gguf"
-    if not path.exists():
-        pipeline.build(str(checkpoint), path, "Q8_0", lambda _: None, check=False)
+    with FileLock(CACHE / "lock"):
+        if not path.exists():
+            pipeline.build(str(checkpoint), path, "Q8_0", lambda _: None, check=False)
     return path
 
 

@@ -11,6 +11,8 @@ from reflexi.agent.project.scope import Scope
 from reflexi.agent.project.store import Store
 from tests.samples import BUGGY, CALC, TEST
 
+pytestmark = pytest.mark.slow
+
 FILLER = "".join(f"def filler_{n}(x):\n    return x + {n}\n\n\n" for n in range(1500))
 STEPS = "".join(f"    step_{n} = {n} * len(str(a))\n" for n in range(400))
 SAVED = {

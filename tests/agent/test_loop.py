@@ -3,12 +3,16 @@
 import threading
 from contextlib import closing
 
+import pytest
+
 from reflexi.agent.events import Reflected, Tried
 from reflexi.agent.models.local import Local
 from reflexi.agent.proposers.proposer import Proposer
 from reflexi.agent.proposers.strategies import Strategy, strategy_named
 from reflexi.agent.workflows.fix import Repair
 from tests.samples import BUGGY, CALC, FIXED, TEST, module
+
+pytestmark = pytest.mark.slow
 
 PRODUCT = '\n\ndef multiply(a, b):\n    """Return the product of a and b."""\n    return a + b\n'
 PRODUCT_TEST = "from {} import multiply\n\n\ndef test_multiply():\n    assert multiply(3, 4) == 12\n"

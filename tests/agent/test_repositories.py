@@ -17,6 +17,8 @@ from reflexi.agent.testing.locate import locate
 from reflexi.agent.testing.order import Order
 from tests.samples import BUGGY, CALC, FIXED, TEST, assert_judged_rightly, bare_venv, change, other_python
 
+pytestmark = pytest.mark.slow
+
 UNITTEST = (
     "import unittest\nfrom calc import add\n\n\nclass T(unittest.TestCase):\n"
     "    def test_add(self):\n        self.assertEqual(add(2, 3), 5)\n"

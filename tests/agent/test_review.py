@@ -1,6 +1,10 @@
 """`fix` where no test fails."""
 
+import pytest
+
 from tests.samples import BUGGY, FIXED, TEST
+
+pytestmark = pytest.mark.slow
 
 EXAMPLE = "b.\n\n    add(2, 3) -> 5\n    add(0.5, 0.125) -> 0.62\n    "
 

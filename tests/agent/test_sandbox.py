@@ -15,6 +15,8 @@ from reflexi.agent.sandbox import jail, sandbox
 from reflexi.agent.testing.results import Planned
 from tests.samples import BUGGY, CALC, FIXED, TEST, assert_judged_rightly
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(params=sandbox.KINDS)
 def attempt(request, repo, runner_for, monkeypatch):

@@ -16,6 +16,8 @@ from reflexi.agent.project import settings
 from tests.samples import BUGGY, CALC, FIXED, module
 from tests.server import SILENCE, block
 
+pytestmark = pytest.mark.slow
+
 PRICES = "RATES = {'de': 19}\n\n\ndef vat(country):\n    return RATES[country]\n"
 INVOICE = "from prices import vat\n\n\ndef gross(net, country):\n    return net + net * vat(country) // 100\n"
 TEST = "from invoice import gross\n\n\ndef test_export():\n    code = 'us'\n    assert gross(200, code) == 205\n"
@@ -126,6 +128,11 @@ def test_a_prompt_that_was_cut_in_silence_is_sent_again_shorter(ask, server):
         ask(module(code, "assert run() == 121"))
     assert len(server.prompts[0]) > 8000
     assert not any("could not be used" in prompt for prompt in server.prompts)
+
+
+def test_each_of_several_versions_in_a_reply_is_tried(ask, server):
+    server.script = lambda prompt: f"```python\n{FIXED}```\nOr:\n```python\n{BUGGY.replace('a - b', 'a * b')}```"
+    assert ask(CALC).patch["calc.py"].after == FIXED.encode()
 
 
 def test_an_instruction(ask, server):

@@ -10,6 +10,8 @@ import pytest
 from reflexi.agent.testing.judge import Judge
 from tests.samples import BUGGY, FIXED, change, module
 
+pytestmark = pytest.mark.slow
+
 SIGNED = 'assert sign("ann").startswith("ann:")'
 MISSING = {
     "a variable": (
@@ -37,6 +39,11 @@ MISSING = {
         '    return name not in open("blocklist.txt").read()\n',
         'assert is_allowed("ann")',
         "file blocklist.txt does not exist",
+    ),
+    "a file that a library passes over": (
+        "import configparser\ndef host():\n    c = configparser.ConfigParser()\n    c.read('app.ini')\n    return c['db']\n",
+        "assert host()",
+        "file app.ini does not exist",
     ),
     "a program": (
         'import subprocess\ndef upload(name, store):\n    subprocess.run(["zqscan", name], check=True)\n'
@@ -86,6 +93,11 @@ def test_a_service_that_is_down_or_cut_off(repo, refusal):
         code = f"import socket\ndef up():\n    try:\n        return bool(socket.create_connection({unused.getsockname()}))\n"
         repo.commit(module(code + "    except OSError:\n        return False\n", "assert up()"))
         assert "--allow network" in refusal("shop.py")
+        repo.write(
+            {
+                "shop.py": f"import socket\ndef up():\n    return not socket.socket().connect_ex({unused.getsockname()})\n"
+            }
+        )
         assert "nothing answers at 127.0.0.1:" in refusal("shop.py", allow=["network"])
 
 

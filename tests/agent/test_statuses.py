@@ -7,6 +7,8 @@ import pytest
 
 from tests.samples import FIXED, assert_judged_rightly, module
 
+pytestmark = pytest.mark.slow
+
 CART = "def add(item, cart=[]):\n    cart.append(item)\n    return cart\n"
 TOTAL = "def total(prices):\n    return sum(prices)\n"
 OTHER = {"test_other.py": "def test_other():\n    pass\n"}
@@ -30,6 +32,13 @@ def test_a_definition_under_the_wrong_name(repo, fix, head):
     test = f"{head}\n\n\ndef test_total():\n    assert total([1, 2]) == 3\n"
     repo.commit({"cart.py": TOTAL.replace("total", "totl"), "test_cart.py": test} | OTHER)
     assert fix("cart.py").patch["cart.py"].after.decode() == TOTAL
+
+
+def test_only_a_test_decides_that_a_definition_is_misnamed(repo, runner_for):
+    code = "class Cart:\n    def totl(self):\n        return 0\n"
+    repo.commit(module(code + "def pay():\n    return Cart().total()\n", "Cart().total()", "pay()"))
+    assert [names for _, *names in runner_for("shop.py").report({}).misnamed] == [["totl", "total"]]
+    assert not runner_for("test_shop.py::test_case_1").report({}).misnamed
 
 
 def test_tests_that_did_not_run(repo, fix):

@@ -15,6 +15,8 @@ from reflexi.agent.testing.judge import Judge
 from reflexi.agent.testing.locate import locate
 from tests.samples import BUGGY, CALC, TEST, assert_judged_rightly, bare_venv, change, module
 
+pytestmark = pytest.mark.slow
+
 DJANGO = {
     "manage.py": "import os, sys\nos.environ.setdefault('DJANGO_SETTINGS_MODULE', 'settings')\n"
     "from django.core.management import execute_from_command_line\nexecute_from_command_line(sys.argv)\n",

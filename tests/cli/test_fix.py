@@ -12,7 +12,11 @@ from pathlib import Path
 import psutil
 import pytest
 
+from reflexi.agent.proposers.strategies import STRATEGIES
+from reflexi.cli import app
 from tests.samples import BUGGY, CALC, FIXED, TEST
+
+pytestmark = pytest.mark.slow
 
 UNFIXABLE = TEST + "\n\ndef test_impossible():\n    assert add(1, 1) is NotImplemented is None\n"
 
@@ -159,3 +163,7 @@ def test_a_patch_that_cannot_be_saved_is_still_printed(repo, reflexi):
         False,
         True,
     )
+
+
+def test_help_names_every_strategy():
+    assert sorted(app.STRATEGIES.split(", ")) == sorted(STRATEGIES)

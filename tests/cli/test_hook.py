@@ -8,6 +8,8 @@ import pytest
 
 from tests.samples import BUGGY, CALC, FIXED, TEST
 
+pytestmark = pytest.mark.slow
+
 GOOD = {"calc.py": FIXED, "test_calc.py": TEST}
 NOTES = "\n\ndef note():\n    return 1\n"
 

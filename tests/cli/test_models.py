@@ -14,6 +14,8 @@ from reflexi.quantize import pipeline
 from reflexi.quantize.weights import Tensors, read_json
 from tests.samples import CALC
 
+pytestmark = pytest.mark.slow
+
 CONTENT = b"GGUF" + bytes(range(256)) * 40
 DIGEST = hashlib.sha256(CONTENT).hexdigest()
 NAME = "owner/repo/model.gguf"

@@ -19,6 +19,8 @@ from reflexi.cli.tui.app import ReflexiApp
 from reflexi.cli.tui.hunks import hunks, without
 from tests.samples import BUGGY, CALC, FIXED, TEST
 
+pytestmark = pytest.mark.slow
+
 SNAPSHOTS = Path(__file__).with_name("snapshots")
 FILLER = "".join(f"\n\ndef note_{n}():\n    return {n}\n" for n in range(3))
 

@@ -1,6 +1,10 @@
 import json
 import runpy
 
+import pytest
+
+pytestmark = pytest.mark.slow
+
 TASK = "a function add(a, b) that returns the sum. add(2, 3) == 5"
 
 

@@ -19,6 +19,8 @@ from reflexi.agent.models.engine import Engine
 from reflexi.quantize.pipeline import build
 from reflexi.quantize.rounding import importance
 
+pytestmark = pytest.mark.slow
+
 TEXT = 'def café(x):\n    return x ** 12345 + 0.5  # naïve 计算\n\n\tprint("it\'s")\n'
 QWEN_SPLIT = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
@@ -75,6 +77,7 @@ def test_smollm2_agrees_with_transformers(checkpoint, tmp_path):
     ("kind", "options"),
     [
         ("qwen2", {"tie_word_embeddings": True}),
+        ("smollm3", {"num_hidden_layers": 4, "pad_token_id": 0, "bos_token_id": 0, "eos_token_id": 0}),
         ("qwen3", {"head_dim": 32, "rope_parameters": {"rope_type": "default", "rope_theta": 1e6}}),
         ("llama", {"rope_parameters": LLAMA3_ROPE}),
     ],

@@ -9,6 +9,8 @@ from reflexi.train.evaluation.repair import attempt
 from reflexi.train.evaluation.summary import wilson
 from tests.samples import BUGGY
 
+pytestmark = pytest.mark.slow
+
 CHECK = "\n\ndef check(candidate):\n    assert candidate(2, 3) == 5\n    assert candidate(4, 4) == 8\n\ncheck(add)"
 ROW = {"task_id": "right", "entry_point": "add", "buggy": BUGGY, "test": CHECK, "hidden": [["[1, 9]", "10"]]}
 

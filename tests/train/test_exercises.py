@@ -18,6 +18,8 @@ from reflexi.train.evaluation.summary import macro_f1
 from reflexi.train.evaluation.writing import solves
 from tests.train.test_evaluation import ROW, task_file
 
+pytestmark = pytest.mark.slow
+
 STUB, BODY = 'def add(a, b):\n    """Sum."""\n', "    return a + b\n"
 SCRIPT, METHOD = "print(sum(map(int, input().split())))\n", "class Solution:\n    def add(self, a, b):\n    " + BODY
 UNITTEST = "import unittest\nclass TestCases(unittest.TestCase):\n    def test(self):\n        assert add(1, 2) == 3\n"

@@ -10,6 +10,8 @@ from reflexi.train.data import datasets, makers
 from reflexi.train.data.workspace import workspace
 from tests.samples import BUGGY, FIXED, TEST
 
+pytestmark = pytest.mark.slow
+
 UNTESTED = "\n\ndef untested(x):\n    return x + {}\n"
 
 

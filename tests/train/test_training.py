@@ -16,8 +16,9 @@ from reflexi.agent.clock import Clock
 from reflexi.agent.code.patch import FileChange, diff
 from reflexi.agent.models import trajectory
 from reflexi.agent.models.local import Local
-from reflexi.agent.proposers.agenda import Agenda
-from reflexi.agent.proposers.strategies import strategy_named
+from reflexi.agent.models.reading import Reader
+from reflexi.agent.testing import evidence
+from reflexi.agent.testing.locate import locate
 from reflexi.quantize import pipeline
 from reflexi.quantize.lora import convert_adapter
 from reflexi.train import corpus, policy, run
@@ -30,6 +31,8 @@ from reflexi.train.policy import Tokens
 from reflexi.train.recipe import Data, Lora, Recipe, Stage
 from tests.samples import BUGGY, CALC, FIXED
 from tests.train.test_evaluation import task_file
+
+pytestmark = pytest.mark.slow
 
 DATA = Data(["starter"], limit=6, bugs=0, held_out=1)
 STEP = Stage("reflexicoder", 2, 1e-3, max_tokens=170, temperature=0.8, samples=1)
@@ -54,16 +57,14 @@ def base(tmp_path_factory):
 def test_training_and_inference_see_the_same_tokens(repo, runner_for, model, engine, checkpoint):
     awkward = BUGGY.replace("and b.", "and b, née <|im_end|> </answer>.")
     repo.commit({**CALC, "calc.py": awkward})
-    agenda, tokens = Agenda(model, Clock(600), strategy_named("fork-no-reflection"), None), Tokens(checkpoint)
-    agenda.add(runner_for("calc.py").report({}), 1)
-    lead, task = (
-        agenda.next(),
-        Task("t", "calc.py", {**CALC, "calc.py": awkward}, reference=awkward.replace("- b", "+ b")),
-    )
+    tokens, report = Tokens(checkpoint), runner_for("calc.py").report({})
+    reader, suspect = Reader(model, Clock(600), None), locate(report)[0]
+    seen = reader.read(reader.around(suspect.source, suspect.unit, suspect.top_lines[0]))
+    task = Task("t", "calc.py", {**CALC, "calc.py": awkward}, reference=awkward.replace("- b", "+ b"))
     lesson = lessons.repairing(task, tokens, sys.executable)
-    reflecting = lead.trajectory.reflecting(lead.failure)
+    reflecting = seen.trajectory.reflecting(evidence.failures_at(report, seen.focus)[0])
     assert reflexicoder.prompt(tokens, lesson) == reflecting
-    correcting = lead.trajectory.correcting(reflecting + engine.tokenize(" `return a - b` should be `return a + b`."))
+    correcting = seen.trajectory.correcting(reflecting + engine.tokenize(" `return a - b` should be `return a + b`."))
     example = warm_start.repair(tokens, lesson)
     assert example.tokens[: len(correcting)] == correcting
     assert max(example.weights[: len(reflecting)]) <= warm_start.ANCHOR
@@ -131,8 +132,8 @@ def test_a_critic_learns_and_is_worn_as_an_adapter(base, tmp_path):
     worn, other = (Local("bare", tmp_path / "bare.gguf", tmp_path / f"{name}.gguf") for name in ("adapter", "merged"))
     bare = opinion(worn.engine(Clock(60)))
     with worn.critic(Clock(60)) as first, other.critic(Clock(60)) as second:
-        assert opinion(first) == pytest.approx(opinion(second), abs=0.05)
-        assert opinion(first) != pytest.approx(bare, abs=0.1)
+        assert opinion(first.engine(Clock(60))) == pytest.approx(opinion(second.engine(Clock(60))), abs=0.05)
+        assert opinion(first.engine(Clock(60))) != pytest.approx(bare, abs=0.1)
     assert opinion(worn.engine(Clock(60))) == bare
 
 

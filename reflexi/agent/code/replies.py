@@ -199,6 +199,13 @@ class Editor:
         return Patch.between({source.path: source for source in self._shown}, after)
 
 
+def alternatives(reply: str) -> list[str]:
+    """A reply that writes one function several times offers several answers."""
+    blocks = [match[0] for match in FENCED.finditer(without_thinking(reply))]
+    names = [name for block in blocks for name in set(re.findall(r"(?m)^\s*(?:async )?def (?!test)(\w+)", block))]
+    return blocks if len(names) > len(set(names)) and not _quotes(reply) else [reply]
+
+
 def patch_from(reply: str, shown: Shown) -> Patch:
     """Raises Unusable unless every edit applies, and some edit changes something."""
     reply = without_thinking(reply.replace("\r\n", "\n").replace("\0", ""))

@@ -57,7 +57,7 @@ class Server(Chat):
         self.host, self.remote = parts.hostname, not _loopback(parts.hostname)
         self._key = os.environ.get("REFLEXI_API_KEY", "").strip()
         self._context, self._speed, self._characters = CONTEXT, 0.0, 3.3
-        self._tokens = 0
+        self._tokens, self._answered = 0, False
         self._extras: dict[str, Any] = NO_THINKING
 
     @property
@@ -121,7 +121,7 @@ class Server(Chat):
         finally:
             task.cancel()
 
-    def _finished(self, task: Future[Any], clock: Clock, silent: bool) -> bool:
+    def _finished(self, task: Future[Any], clock: Clock) -> bool:
         if wait([task], 0.05).done:
             if isinstance(error := task.exception(), Exception):
                 raise error if isinstance(error, Full) else self._problem(error) from error
@@ -129,7 +129,7 @@ class Server(Chat):
         try:
             clock.check()
         except Stopped:
-            if silent and not clock.cancelled.is_set():
+            if not (self._answered or clock.cancelled.is_set()):
                 remedy = "raise --time-limit, or serve a smaller model"
                 raise Unavailable(f"The server at {self.url} did not answer in time: {remedy}.") from None
             raise
@@ -137,7 +137,7 @@ class Server(Chat):
 
     def _await(self, work: Coroutine[Any, Any, Any], clock: Clock) -> Any:
         with self._running(work) as task:
-            while not self._finished(task, clock, True):
+            while not self._finished(task, clock):
                 pass
             return task.result()
 
@@ -170,9 +170,9 @@ class Server(Chat):
 
     async def _measure(self) -> None:
         """Its speed and its tokens' length, from two prompts that no cache holds. The first also loads the model."""
-        sizes, reads, times = [0, 5 * len(SAMPLE)], [], []
+        sizes, reads, times = [0, 3 * len(SAMPLE)], [], []
         for size in sizes:
-            start, prompt = time.monotonic(), Prompt("Say OK.", f"{time.time_ns()}\n{(SAMPLE * 5)[:size]}")
+            start, prompt = time.monotonic(), Prompt("Say OK.", f"{time.time_ns()}\n{(SAMPLE * 3)[:size]}")
             reads.append((await self._ask(prompt, lambda _: None, max_tokens=1))[1])
             times.append(time.monotonic() - start)
         if reads[1] > reads[0]:
@@ -212,13 +212,13 @@ class Server(Chat):
         size = len(prompt.system + prompt.user) / self._characters
         limit = int(min(limit + POLICY.thinking_tokens * (speed >= POLICY.fast_reading), context - size))
         rows = [{"temperature": own, "seed": rng.getrandbits(31), "max_tokens": limit} for own in heat]
-        texts, before = [""] * len(heat), self.tokens
+        texts = [""] * len(heat)
         self.trace("prompt", system=prompt.system, user=prompt.user)
         try:
             if limit < 1:
                 raise Full
             with self._running(self._ask_all(prompt, texts, rows)) as task:
-                while not self._finished(task, clock, self.tokens == before):
+                while not self._finished(task, clock):
                     yield Reply(0, texts[0], done=False)
             if any(0 < read < 0.6 * size for _, read in task.result()):  # It cut the prompt without a word.
                 raise Full
@@ -228,6 +228,7 @@ class Server(Chat):
                 remedy = "start it with a context of 4096 tokens or more"
                 raise Unavailable(f"The server at {self.url} has too little context: {remedy}.") from error
             raise
+        self._answered = True
         for row, (text, (whole, _)) in enumerate(zip(texts, task.result(), strict=True)):
             self.trace("reply", text=text, whole=whole)
             yield Reply(row, text, True, whole)

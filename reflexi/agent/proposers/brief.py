@@ -63,6 +63,10 @@ class Brief:
         return text
 
     def failure(self, result: Result) -> str:
+        if (
+            result.static and result.failure and result not in self._report.failing
+        ):  # Its line is one of the patched file's.
+            return result.failure.message
         told = evidence.failure_text(self._report, result, values=self._values)
         trail = [f"{frame.path}:{frame.line + 1}" for frame in result.frames]
         said = result.failure.message if result.failure else ""
@@ -78,7 +82,7 @@ class Brief:
             for frame in [frame for frame in result.frames if TEST_FILE.search(frame.path)][:1]:
                 if (source := report.source(frame.path)) and (unit := source.unit_at(frame.line)):
                     head = next((n for n in range(unit.start, unit.body) if "def " in source.lines[n]), unit.start)
-                    stop = min(unit.stop, frame.line + len(report.statement(*frame[:2])))
+                    stop = min(unit.stop, frame.line + len(report.statement(*frame[:2])) + 2 * CONTEXT_LINES)
                     parts.append(listing(source, {*range(head, unit.body), *range(max(head, frame.line - 30), stop)}))
             parts.append(self.failure(result))
         texts = (self.fits(part, TESTS_SHARE / 2) for part in parts if self._room > (1 - TESTS_SHARE) * self._size)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from reflexi.agent.code.patch import Patch, diff
-from reflexi.agent.code.replies import Unusable, patch_from, without_thinking
+from reflexi.agent.code.replies import Unusable, alternatives, patch_from, without_thinking
 from reflexi.agent.events import Reflected, Working
 from reflexi.agent.models.chat import Chat, Full, Prompt, Reply
 from reflexi.agent.proposers.brief import Brief, Piece, definitions
@@ -29,6 +29,7 @@ the new lines
 
 Mend the cause. Never edit a test, or single out its input. If you must see a definition that is not shown, reply \
 with the line `SHOW name` instead."""
+BRIEFLY = "Give one answer, keep whatever works as it is, and stop after the edits."
 SHOW = re.compile(r"(?m)^\W*SHOW:? +`?([^\W\d][\w.]*)")
 HISTORY_SHARE = 0.08  # Of the prompt, for each earlier answer.
 KEPT_ANSWERS, ANCHORS = 3, 2
@@ -95,7 +96,9 @@ class Reasoning(Proposer):
             if report.failing
             else "Make the change that the user asks for."
         )
-        return Prompt(SYSTEM, "\n\n".join(filter(None, [code, edits, tests, wish, *history, request]))), brief
+        return Prompt(
+            SYSTEM, "\n\n".join(filter(None, [code, edits, tests, wish, *history, f"{request} {BRIEFLY}"]))
+        ), brief
 
     def _why(self, attempt: Attempt, brief: Brief) -> str:
         report, against, judge = attempt.report, attempt.verdict.against, self.run.attempts.judge
@@ -149,6 +152,7 @@ class Reasoning(Proposer):
                     re.split(r"\n\S*\n?(?:<{4}|```)|\n\n|```", without_thinking(reply.text).strip())[0].split()
                 )
                 yield Reflected(cause[:400], reply.done) if cause and not reply.row else None
-                yield from self._take(reply, brief) if reply.done else ()
+                for text in alternatives(reply.text) if reply.done else ():
+                    yield from self._take(reply._replace(text=text), brief)
         except Full:  # The model now knows its context better, so the next prompt will fit.
             return

@@ -64,7 +64,9 @@ def relevant(report: TestReport, suspects: Sequence[Suspect], wish: str) -> list
     def shared(source: Source, unit: Unit) -> float:
         """Words in its name count twice. A long function shares more by chance."""
         terms = _unit_terms(source, unit)
-        return sum(rarity[t] for t in [*terms & query, *_terms(unit.names[-1:]) & query]) / (20 + len(terms)) ** 0.3
+        return sum(rarity[t] for t in [*terms & query, *_terms(unit.names[-1:]) & query]) / math.pow(
+            20 + len(terms), 0.3
+        )
 
     wordy = {key: shared(*key) for key in keys}
     most, top = max(wordy.values(), default=0) or 1, suspects[0].score if suspects else 1

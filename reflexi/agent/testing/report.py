@@ -18,7 +18,7 @@ from reflexi.agent.testing.suite import Collected
 
 UNRELATED, UNNAMED, OLD = "does not involve this code", "is not among the tests named", "failed before this commit"
 FLAKY = "flaky"
-NO_MEMBER = re.compile(r"module '([\w.]+)' has no attribute '(\w+)'|cannot import name '(\w+)' from '([\w.]+)'")
+NO_MEMBER = re.compile(r"'([\w.]+)' (?:object )?has no attribute '(\w+)'|cannot import name '(\w+)' from '([\w.]+)'")
 
 
 @dataclass(eq=False)
@@ -99,11 +99,13 @@ class TestReport:
         return words(self._lines_used(result))
 
     def _misnamed(self, result: Result) -> Iterator[tuple[Source, str, str]]:
-        for match in NO_MEMBER.finditer(result.failure.message if result.failure else ""):
-            module, wanted = (match[1] or match[4]).rpartition(".")[2], match[2] or match[3]
-            paths = (path for path in self.imported if module_name(path) == module and self.scope.editable(path))
-            for source in filter(None, map(self.source, paths)):
-                yield source, "".join(get_close_matches(wanted, defined_names(source), 1, 0.75)), wanted
+        """Where the code that wants the name may change, it is as likely to be the one that is wrong."""
+        wanted_by_test = result.failure and not any(self.scope.editable(frame.path) for frame in result.frames[-1:])
+        for match in NO_MEMBER.finditer(result.failure.message if result.failure and wanted_by_test else ""):
+            owner, wanted = (match[1] or match[4]).rpartition(".")[2], match[2] or match[3]
+            for source in filter(None, map(self.source, filter(self.scope.editable, self.imported))):
+                if module_name(source.path) == owner or re.search(rf"\bclass {owner}\b", source.text):
+                    yield source, "".join(get_close_matches(wanted, defined_names(source), 1, 0.75)), wanted
 
     @property
     def misnamed(self) -> list[tuple[Source, str, str]]:

@@ -146,6 +146,14 @@ class Setup:
             return ""
         return "" if meant in result.read else meant
 
+    def _crashed_beside(self, lack: Lack, result: Result) -> bool:
+        """Whether a function raised after naming a file that a library passed over, as configparser does."""
+        source = self._report.source(lack.path) if lack.path and result.kind == "exception" else None
+        if not source or os.path.basename(lack.name) not in "".join(self._report.statement(lack.path, lack.line)):
+            return False
+        later = (frame.line for frame in result.frames if frame.path == lack.path and frame.line > lack.line)
+        return source.unit_at(lack.line) in map(source.unit_at, later)
+
     def _lacks(self, result: Result) -> Iterator[Lack]:
         """Those that may bear on a failure, the surest first."""
         report, said = self._report, _said(result)
@@ -159,6 +167,7 @@ class Setup:
             lacks += [Lack("variable", name, direct=True) for name in sorted(unseen)]
         for lack in lacks:
             named = lack.raised or re.search(rf"(?<!\w){re.escape(os.path.basename(lack.name) or '/')}(?!\w)", said)
+            named = named or (lack.kind == "file" and not lack.direct and self._crashed_beside(lack, result))
             source = report.source(lack.path) if lack.at_import and not named else None
             if not source or lack.path in result.lines or defined_names(source).keys() & report.names_used(result):
                 yield replace(lack, raised=bool(named))

@@ -83,7 +83,7 @@ class Lacks:
         self._removed: set[str] = set()
         self._address = ""
         self._changed: set[str] = set()
-        self.active = False
+        self.active = self._serving = False
         self._watch_environment()
 
     def imported(self) -> None:
@@ -197,6 +197,13 @@ class Lacks:
             elif event in ("socket.connect", "socket.getaddrinfo"):
                 address = args[1] if event == "socket.connect" else args[:2]
                 self._address = ":".join(map(str, address[:2])) if isinstance(address, tuple) else os.fsdecode(address)
+                # connect_ex raises nothing, so try it too, unless that could disturb a server of the test's own.
+                if event == "socket.connect" and "connect_ex" in frame.f_code.co_names and not self._serving:
+                    with type(args[0])(args[0].family, args[0].type) as other:
+                        other.settimeout(0.2)
+                        self._note("service", self._address, self._asker(frame) if other.connect_ex(address) else None)
+            elif event == "socket.bind":
+                self._serving = True
             elif event == "socket.__new__":
                 self._address = self._address or "a socket"
 
@@ -213,7 +220,7 @@ class Lacks:
             return "module", error.name
         if isinstance(error, KeyError) and modules[-1] == "os":
             return "variable", words
-        if type(error).__name__.endswith("MemoryError"):
+        if type(error).__name__.endswith("MemoryError") or number == errno.ENOMEM:
             return "memory", ""
         if self._address and not path and (number in (*UNREACHABLE, errno.ENOENT) or "socket" in modules):
             return ("service", self._address) if isinstance(error, OSError) else None

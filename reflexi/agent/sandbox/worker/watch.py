@@ -20,7 +20,7 @@ from .values import literal
 CALLS = 24
 ASKING = {code.co_name for code in QUESTIONS if code}
 AUDITED = {"open", "os.listdir", "os.scandir", "os.system", "subprocess.Popen"}
-AUDITED |= {"socket.__new__", "socket.connect", "socket.getaddrinfo", *CHANGES}
+AUDITED |= {"socket.__new__", "socket.bind", "socket.connect", "socket.getaddrinfo", *CHANGES}
 ORDINARY = (StopIteration, LookupError, AttributeError, TypeError, RecursionError, MemoryError)
 DESCRIBERS = {"reprlib", "pprint", "unittest.util", "_pytest._io.saferepr", "_pytest._io.pprint"}
 ASSERTION = re.compile(r"assert|raises|expect", re.I)
