@@ -8,9 +8,9 @@ from typing import Literal, NamedTuple
 from reflexi.agent.code.focus import Focus
 from reflexi.agent.code.patch import Changes, diff
 
-Status = Literal["fixed", "suggested", "clean", "partial", "not_fixed", "unchecked", "error"]
+Status = Literal["fixed", "suggested", "clean", "doubtful", "partial", "not_fixed", "unchecked", "error"]
 EXIT_CODES: dict[Status, int] = {"fixed": 0, "suggested": 0, "clean": 0, "error": 2}
-EXIT_CODES |= {"partial": 1, "not_fixed": 1, "unchecked": 1}
+EXIT_CODES |= {"doubtful": 1, "partial": 1, "not_fixed": 1, "unchecked": 1}
 
 
 class Counts(NamedTuple):
@@ -90,6 +90,11 @@ class Outcome:
     """What the patch changes, in words."""
     effect: str = ""
     """What that does to a failing input. It may hold run-time values, so it is never saved."""
+    confidence: float | None = None
+    """For a patch that passes, the estimated chance that it is right."""
+    doubts: list[str] = field(default_factory=list)
+    contrast: str = ""
+    """An input, other than the failing one, on which old and new differ. It is never saved either."""
     regression_test: str = ""
     """For a suggestion, a test of the input on which old and new differ."""
     before: Counts | None = None

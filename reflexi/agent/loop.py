@@ -7,7 +7,6 @@ from reflexi.agent.code.patch import Patch
 from reflexi.agent.events import Event, Suspected, Tried, Working
 from reflexi.agent.proposers.agenda import Agenda
 from reflexi.agent.proposers.proposer import Proposer, Run, Steps
-from reflexi.agent.ranking import doubt
 from reflexi.agent.ranking.attempts import Attempt
 from reflexi.agent.ranking.conclusion import confirm, seconds_to_confirm
 from reflexi.agent.testing.locate import Suspect, locate
@@ -102,7 +101,7 @@ class Loop:
             key=lambda a: (-a.verdict.mended, -a.verdict.progress, a.patch.size + a.patch.cost / 2 - a.patch.credit),
         )
         if best.verdict.mended:
-            self._go_on_from(best, weight * (policy.after_silencing if doubt.silences(best) else policy.after_mending))
+            self._go_on_from(best, weight * (policy.after_silencing if best.silences else policy.after_mending))
         else:
             self._go_on_from(
                 best,

@@ -88,14 +88,13 @@ class Policy:
     close: float = 1.5  # Within this, the critic decides between the best two.
     tokens_past_edit: int = 12  # Further on, old and new are equally likely.
 
-    # Doubting. A true fix nearly always makes the code likelier, and is seldom large.
-    sure: float = 3
-    sure_if_rivalled: float = -1
-    unlikely: float = -4
-    far_off: float = -10
-    large_rewrite: int = 30
-    least_looks: float = 0  # Model turns to spend on a better patch, whatever the doubt.
-    unscored_looks: int = 4  # Where nothing can say how likely a patch is.
+    # Doubting. The weights of its signals are fitted, and lie in ranking/weights.json.
+    watched_tests: int = 12
+    chance_effort: float = 50  # For repeating a failure that may be the dice's.
+    sure: float = 0.95  # Below this confidence, a believed patch must hold its own against one turn of the model's.
+    doubted_looks: int = 6  # Model turns to spend on a better patch than one that is not believed.
+    unscored_looks: int = 4  # Than a rule's, where the model cannot say how likely that is.
+    least_looks: float = 0
     plausible: float = -2  # For a partial patch, which tests cannot vouch for.
     plausible_if_silencing: float = 5
     partials_read: int = 4

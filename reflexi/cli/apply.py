@@ -8,7 +8,7 @@ from reflexi.agent.errors import UserError
 from reflexi.agent.project import settings
 from reflexi.agent.project.project import Project
 from reflexi.agent.project.store import Run, Store
-from reflexi.cli.terminal import coloured_diff, console, say
+from reflexi.cli.terminal import ask, coloured_diff, console, interactive, say
 lazy from reflexi.agent.project.scope import Scope
 lazy from reflexi.agent.session import Session
 
@@ -34,6 +34,10 @@ def apply() -> None:
     project = Project.around(Path.cwd())
     store = Store(project.root)
     run = store.latest()
+    if run.doubts:
+        say(f"This patch is in doubt. {' '.join(run.doubts)}", "yellow")
+        if interactive() and ask("Apply it all the same? [y/N] ").lower() not in ("y", "yes"):
+            raise UserError("Nothing was written.")
     if run.staged and not store.holds(run, "before") and not store.holds(run, "after"):
         run = _moved_to_work_tree(project, store, run)
     store.apply(run)

@@ -58,6 +58,7 @@ def _cells(s: Summary, mode: str) -> dict[str, str]:
         cells["verdict F1"] = "no verdicts" if s.verdict_f1 is None else f"{s.verdict_f1:.2f}"
     else:
         cells["wrong patches"] = str(s.wrong) if s.correct_share else "unknown"
+        cells["doubtful"] = str(s.doubtful)
         cells["found by"] = ", ".join(f"{origin} {count}" for origin, count in s.origins.items())
     if mode in ("fix", "locate"):
         cells["function in the top three"] = str(s.in_top_three)

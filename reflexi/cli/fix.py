@@ -68,10 +68,11 @@ def _deliver(outcome: Outcome, store: Store, apply: bool, as_json: bool, wished:
     if (count := len(outcome.alternatives)) and not as_json:
         say(f"{count} other passing {'patch is' if count == 1 else 'patches are'} listed by --json.", "dim")
     run = store.save(outcome)
+    question = f"Apply this patch{' in spite of the doubt' * bool(outcome.doubts)}? [y/N] "
     if apply:
         wanted = outcome.status == "fixed" or (outcome.status == "suggested" and wished)
     else:
-        wanted = interactive() and not as_json and ask("Apply this patch? [y/N] ").lower() in ("y", "yes")
+        wanted = interactive() and not as_json and ask(question).lower() in ("y", "yes")
     if wanted:
         store.apply(run)
     say("Applied. reflexi undo takes it back." if wanted else "Nothing was changed. reflexi apply takes this patch.")

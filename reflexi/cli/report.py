@@ -17,6 +17,7 @@ HEADLINES = {
     "fixed": ("Fixed", "bold green"),
     "suggested": ("Suggested, but confirmed by no failing test", "bold yellow"),
     "clean": ("Clean", "bold green"),
+    "doubtful": ("Doubtful: the tests pass, but this patch may be wrong", "bold yellow"),
     "partial": ("Partly fixed", "bold yellow"),
     "not_fixed": ("Not fixed", "bold red"),
     "unchecked": ("Unchecked", "bold yellow"),
@@ -31,6 +32,9 @@ def print_json(outcome: Outcome, *, applied: bool = False, error: str | None = N
         "status": outcome.status,
         "patch": patches[0],
         "reflection": outcome.reflection,
+        "confidence": outcome.confidence and round(outcome.confidence, 3),
+        "doubts": [*outcome.doubts, *[outcome.contrast] * bool(outcome.doubts and outcome.contrast)],
+        "also_changes": None if outcome.doubts else outcome.contrast or None,
         "regression_test": outcome.regression_test or None,
         "model": outcome.model,
         "seconds": round(outcome.seconds, 2),
@@ -86,8 +90,15 @@ def headline(outcome: Outcome, *, written: bool = False) -> tuple[str, str]:
     return title + f" ({', '.join(effort)})" * bool(effort), style
 
 
+def doubts(outcome: Outcome) -> list[str]:
+    return [*outcome.doubts, *[f"Is this right? {outcome.contrast}"] * bool(outcome.doubts and outcome.contrast)]
+
+
 def account(outcome: Outcome) -> Iterator[str]:
+    """All but the doubts, which are shown first."""
     yield from filter(None, [outcome.edits, outcome.effect])
+    if outcome.contrast and not outcome.doubts:
+        yield f"It changes more than the tests check: {outcome.contrast}"
     if outcome.regression_test:
         yield f"If that is right, this test keeps it so:\n\n{outcome.regression_test}"
     if outcome.after and sum(outcome.after):
@@ -101,5 +112,7 @@ def account(outcome: Outcome) -> Iterator[str]:
 
 def print_account(outcome: Outcome, *, written: bool = False) -> None:
     say(*headline(outcome, written=written))
+    for doubt in doubts(outcome):
+        say(doubt, "yellow")
     for paragraph in account(outcome):
         say(paragraph)

@@ -34,7 +34,7 @@ SAVED = {
 @pytest.fixture(autouse=True)
 def take_the_first_good_patch(monkeypatch):
     """The test model doubts even right patches, and looking for better ones is not what these tests are about."""
-    monkeypatch.setattr("reflexi.agent.ranking.ranking.Finalist.second_looks", lambda *_, **__: 0)
+    monkeypatch.setattr("reflexi.agent.ranking.choosing.Ranking.second_looks", 0)
 
 
 @pytest.mark.parametrize("name", SAVED)

@@ -21,14 +21,14 @@ DEFINITIONS = {"function_definition", "class_definition", "function_declaration"
 DEFINITIONS |= {"generator_function_declaration", "function_item", "method_declaration", "method_definition"}
 
 
-def _walk(root: Node) -> Iterator[Node]:
+def walk(root: Node) -> Iterator[Node]:
     pending = [root]
     while pending:
         pending += (node := pending.pop()).named_children
         yield node
 
 
-def _callee(node: Node) -> str:
+def callee(node: Node) -> str:
     return (
         text_of(node.child_by_field_name("function") or node.child_by_field_name("macro")) if node.type in CALLS else ""
     )
@@ -40,7 +40,7 @@ def _escapes(node: Node) -> bool:
         return set(caught) <= {"Exception", "BaseException"}
     if node.type == "comment":
         return "noqa" in text_of(node)
-    return text_of(node) in LEAVING if node.type == "identifier" else bool(ESCAPES.fullmatch(_callee(node)))
+    return text_of(node) in LEAVING if node.type == "identifier" else bool(ESCAPES.fullmatch(callee(node)))
 
 
 class Evasions:
@@ -51,9 +51,9 @@ class Evasions:
         """Ways to exit, skip, swallow every error, or print."""
         self.assertions: Counter[str] = Counter()
         self.definitions: Counter[str] = Counter()
-        for node in _walk(root):
+        for node in walk(root):
             self.escapes += _escapes(node)
-            if node.type == "assert_statement" or ASSERTIONS.fullmatch(_callee(node)):
+            if node.type == "assert_statement" or ASSERTIONS.fullmatch(callee(node)):
                 self.assertions[text_of(node)] += 1
             elif node.type in DEFINITIONS:
                 self.definitions[text_of(node.child_by_field_name("name"))] += 1

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from reflexi.agent.code.lines import LEXEME, indent, shared_ends
 from reflexi.agent.code.source import Edit, Source
-from reflexi.agent.code.syntax import Unit
+from reflexi.agent.code.syntax import Unit, standalone
 
 
 class FileChange(NamedTuple):
@@ -45,6 +45,12 @@ class Place(NamedTuple):
         for edit in reversed(self.edits):
             lines[edit.start - start : edit.stop - start] = edit.lines
         return lines
+
+    @property
+    def alone(self) -> list[str]:
+        """The edited unit, with what it needs around it to be parsed."""
+        source, unit = self.source, self.unit
+        return standalone(source.language, source.lines, unit, self.lines) if unit.names else self.lines
 
 
 @dataclass(frozen=True)

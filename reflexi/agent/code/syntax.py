@@ -81,6 +81,13 @@ def parse(language: Language, lines: Sequence[str]) -> Node | None:
     return tree_sitter.Parser(_grammar(language.grammar)).parse("\n".join([*lines, ""]).encode()).root_node
 
 
+def parse_roughly(language: Language, lines: Sequence[str]) -> Node:
+    """Where the language has no grammar here, a like one still finds the calls and the names."""
+    root = parse(language, lines) or parse(JAVASCRIPT if language.comment == "//" else PYTHON, lines)
+    assert root
+    return root
+
+
 def tree(text: str) -> ast.Module | None:
     try:
         with warnings.catch_warnings(action="ignore"):

@@ -155,9 +155,13 @@ class Server(Chat):
         try:
             chunks = await self._client.chat.completions.create(**request, **options, extra_body=extras)
         except Exception as error:
-            if not (extras and getattr(error, "status_code", None) in (400, 422)) or TOO_LONG.search(str(error)):
+            status = getattr(error, "status_code", None)
+            if status == 503 and "loading" in str(error).lower():
+                await asyncio.sleep(1)
+            elif extras and status in (400, 422) and not TOO_LONG.search(str(error)):
+                self._extras = {}  # It does not know them.
+            else:
                 raise
-            self._extras = {}  # It does not know them.
             return await self._ask(prompt, report, **options)
         async with chunks:
             async for chunk in chunks:

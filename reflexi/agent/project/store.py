@@ -46,6 +46,7 @@ class Run:
     """Whether it was made for the staged files, from which the work tree may differ."""
     counts: list[list[int]] = field(default_factory=list)
     """Tests passed and failed, before and after."""
+    doubts: list[str] = field(default_factory=list)
     name: str = field(default_factory=lambda: f"{time_ns()}.json")
 
     @property
@@ -59,7 +60,7 @@ class Run:
     @property
     def outcome(self) -> Outcome:
         before, after, *_ = [*(Counts(*side) for side in self.counts), None, None]
-        return Outcome(self.status, self.patch, self.edits, before=before, after=after)
+        return Outcome(self.status, self.patch, self.edits, doubts=self.doubts, before=before, after=after)
 
 
 class Store:
@@ -81,7 +82,7 @@ class Store:
     def save(self, outcome: Outcome, *, staged: bool = False) -> Run:
         files = {path: [base64.b64encode(side).decode() for side in change] for path, change in outcome.patch.items()}
         counts = [list(side) for side in (outcome.before, outcome.after) if side]
-        run = Run(outcome.status, outcome.edits, files, staged=staged, counts=counts)
+        run = Run(outcome.status, outcome.edits, files, staged=staged, counts=counts, doubts=outcome.doubts)
         with self._lock:
             self._write(run)
             undoable = {path.stem for path in sorted(self._folder.glob("*.applied"), key=os.path.getmtime)[-KEPT:]}

@@ -95,9 +95,10 @@ class Corrections(Forks):
 
     @property
     def _failure(self) -> str:
-        """Each turn shows another, the shortest first."""
+        """Each turn shows another, the shortest first, and what is wrong with a doubted patch here."""
         texts = evidence.failures_at(self.site.report, self.focus)
-        return texts[self.turns % len(texts)]
+        objection = self.run.ranking.objection(values=True) if self._leading() else ""
+        return f"{texts[self.turns % len(texts)]}\n{objection}".strip()
 
     def _leading(self) -> Patch | None:
         winner, focus = self.run.ranking.winner, self.focus

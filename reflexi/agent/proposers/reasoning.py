@@ -87,6 +87,7 @@ class Reasoning(Proposer):
             brief.fits(text, 2 * HISTORY_SHARE if text is self._history[-1] else HISTORY_SHARE)
             for text in self._history[-KEPT_ANSWERS:]
         ]
+        history += [brief.fits(run.ranking.objection(values=not run.model.remote), 2 * HISTORY_SHARE)]
         edits = brief.uncommitted(list(dict.fromkeys(suspect.source.path for suspect in suspects[:5])))
         code = brief.code(suspects, self._asked)
         self._seen.update((s.source, s.unit) for s in suspects if s.top_lines[0] in brief.shown.get(s.source, ()))

@@ -7,6 +7,7 @@ from functools import cache, cached_property
 from reflexi.agent.code.lines import LEXEME, indent
 from reflexi.agent.code.patch import Patch
 from reflexi.agent.policy import Policy
+from reflexi.agent.ranking.signals import Facts
 from reflexi.agent.testing.judge import Judge, Verdict
 from reflexi.agent.testing.report import TestReport
 from reflexi.agent.testing.results import Call, Result
@@ -26,13 +27,12 @@ class Attempt:
     """The least cost that a model has given it."""
     naturalness: float | None = None
     """How much likelier the model finds it than the old code, with its credit."""
-    stranded: int = 0
-    """Lines that ran before, or were added, and that no test reaches now: a sign of a fix that dodges the bug."""
+    facts: Facts | None = None
+    """None until it has passed, and has been examined."""
     support: float = 0.0
     approval: float = 0.0
     """The critic's log-odds of Correct, beside its rival's."""
     calls: Sequence[Call] = ()
-    answers: Sequence[str] = ()
     results: dict[str, Result] | None = None
     """What a fresh process found. None until one has run."""
     remaining: int = field(init=False)
@@ -45,6 +45,22 @@ class Attempt:
     def whole(self) -> Patch:
         """As edits to the user's own files."""
         return Patch.between(self.report.scope.originals, self.report.changed.values()).then(self.patch)
+
+    @property
+    def in_all(self) -> tuple[TestReport, Patch]:
+        """The report that its search began with, and all its edits since."""
+        if not (first := self.report.first):
+            return self.report, self.patch
+        return first, Patch.between(
+            {old.path: first.changed.get(old.path, old) for old in self.whole.files}, self.whole.sources
+        )
+
+    @property
+    def silences(self) -> bool:
+        """Whether it changes a line that raised an error, and leaves many of the checks that failed there failing."""
+        rows = {(source.path, row) for source, edit in self.patch.edits for row in range(edit.start, edit.stop)}
+        raised = [result.frames[-1] for result in self.report.failing if result.frames and result.kind != "timeout"]
+        return self.verdict.mended < 0.75 * sum(frame[:2] in rows for frame in raised)
 
     @property
     def passes(self) -> bool:

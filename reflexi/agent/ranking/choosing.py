@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import partial
-from random import Random
+from dataclasses import replace
 
 from reflexi.agent.clock import Stopped
 from reflexi.agent.code.names import ASSIGNMENT
@@ -16,16 +15,18 @@ from reflexi.agent.models.reading import Reader
 from reflexi.agent.policy import Policy
 from reflexi.agent.ranking import doubt
 from reflexi.agent.ranking.attempts import Attempt, Attempts
+from reflexi.agent.ranking.examining import Examiner, unexamined
 from reflexi.agent.ranking.shrinking import in_view, tidied
-from reflexi.agent.testing import evidence
+from reflexi.agent.ranking.signals import Facts
+from reflexi.agent.testing import behaviour, evidence
 
 Likelihood = Callable[[Attempt], float | None]
 
 
 class Ranking:
-    def __init__(self, attempts: Attempts, reader: Reader, model: Chat, policy: Policy, rng: Random) -> None:
-        self._attempts, self._reader, self._model, self._policy, self._rng = attempts, reader, model, policy, rng
-        self._judge, self._score = attempts.judge, partial(doubt.score, policy)
+    def __init__(self, attempts: Attempts, reader: Reader, model: Chat, policy: Policy) -> None:
+        self._attempts, self._reader, self._model, self._policy = attempts, reader, model, policy
+        self._judge, self._examiner = attempts.judge, Examiner(attempts.judge, policy)
         self._finalists: dict[object, list[Attempt]] = {}
         self.likelihood: Likelihood = self._naturalness
         self.rivalled: set[tuple[Source, Unit]] = set()
@@ -44,18 +45,50 @@ class Ranking:
     def winner(self) -> Attempt | None:
         return next(iter(self.passing), None)
 
+    def score(self, attempt: Attempt) -> float:
+        """A search pays for its size, since it has more ways to be lucky. A reasoned patch pays only to break ties."""
+        policy, patch, (lexemes, lines) = self._policy, attempt.patch, attempt.patch.lost
+        # A stray term or statement is a common slip, but a block that is lost was seldom meant to be.
+        size = (patch.size + lexemes * (lines > 1)) * policy.size_cost
+        cost = size / (1 + size) if patch.credit >= policy.reasoned_credit else size
+        cost += policy.stranded_cost * min(attempt.facts.stranded if attempt.facts else 0, 5)
+        cost += policy.earlier_edit_cost * bool(attempt.report.changed)
+        return (attempt.naturalness or 0) + policy.support_weight * attempt.support + attempt.approval - cost
+
+    def belief(self, attempt: Attempt) -> doubt.Belief:
+        """One that time left unexamined is not believed."""
+        if attempt.facts and self._policy.doubts:
+            return doubt.belief(attempt.facts)
+        confidence = doubt.belief(attempt.facts or unexamined(attempt.whole)).confidence
+        return doubt.Belief(confidence, [doubt.UNEXAMINED] * self._policy.doubts)
+
     @property
     def likely(self) -> bool:
-        """Whether a patch passes, and the model does not find it far less likely than the bug."""
-        return bool(self.winner and (self.winner.naturalness or 0) > self._policy.unlikely)
+        """Whether a patch passes, and is believed."""
+        return bool(self.winner and not (self.winner.facts and self.belief(self.winner).doubts))
+
+    def objection(self, *, values: bool) -> str:
+        """For a model's next reflection, what speaks against the best patch so far."""
+        if not self.winner or self.likely:
+            return ""
+        _, (reason, *_), example = self.belief(self.winner)
+        edits = " ".join(evidence.describe_edits(self.winner.patch))
+        return f"This passes the tests, but seems wrong. {edits} {example if values and example else reason}"
 
     def is_rivalled(self, patch: Patch) -> bool:
         return all(place[:2] in self.rivalled for place in patch.places)
 
     @property
     def second_looks(self) -> float:
-        winner = self.winner
-        return doubt.second_looks(self._policy, winner, rivalled=self.is_rivalled(winner.patch)) if winner else 0
+        """How many of the model's turns to spend on a better patch."""
+        winner, policy = self.winner, self._policy
+        if not (winner and policy.doubts):
+            return 0
+        confidence, doubts, _ = self.belief(winner)
+        if doubts or winner.naturalness is None:
+            return max(policy.least_looks, policy.doubted_looks if doubts else policy.unscored_looks)
+        vouched = winner.patch.credit >= policy.evident_credit or self.is_rivalled(winner.patch)
+        return max(policy.least_looks, not vouched and confidence < policy.sure)
 
     def _naturalness(self, attempt: Attempt) -> float | None:
         """A line that assigns a name that a failure missed gets the credit of one that was there before."""
@@ -74,7 +107,7 @@ class Ranking:
 
     def plausible(self, attempt: Attempt) -> bool:
         """For a patch that leaves failures, which the tests therefore cannot vouch for."""
-        least = self._policy.plausible_if_silencing if doubt.silences(attempt) else self._policy.plausible
+        least = self._policy.plausible_if_silencing if attempt.silences else self._policy.plausible
         return (naturalness := self._weigh(attempt)) is not None and naturalness > least
 
     def _ask_critic(self, rivals: Sequence[Attempt]) -> None:
@@ -93,23 +126,39 @@ class Ranking:
                 )
             rivals[0].approval, rivals[1].approval = (first - second) / 2, (second - first) / 2
 
+    def _examined(self, attempt: Attempt) -> Facts:
+        """The model is asked about every edit since the search began, unless the patch has credit in its place."""
+        facts, gain = attempt.facts or self._examiner.examine(attempt), self._weigh(attempt)
+        if attempt.patch.credit >= self._policy.evident_credit:
+            return replace(facts, gain=None)
+        if facts.gain is not None and attempt.report.first:
+            return facts
+        whole = self._reader.naturalness(attempt.in_all[1]) if attempt.report.first else None
+        return replace(facts, gain=gain if whole is None else whole + attempt.patch.credit)
+
+    def lead(self, attempt: Attempt, rivals: Sequence[Attempt]) -> float | None:
+        return min((self.score(attempt) - self.score(rival) for rival in rivals if rival is not attempt), default=None)
+
     def _chosen(self, passing: Sequence[Attempt]) -> list[Attempt]:
         """Among patches to one place."""
         finalists, policy = tidied(self._attempts, self._reader, self._policy, passing), self._policy
         for finalist in finalists:
             finalist.approval = 0
-            if not finalist.calls:
-                doubt.watch(self._judge, finalist)
-        doubt.hold_vote(self._judge, finalists, self._rng)
-        alike: dict[object, list[Attempt]] = {}
+            finalist.facts = self._examined(finalist)
+        voters = {finalist: finalist.facts.after for finalist in finalists if finalist.facts and finalist.facts.after}
+        for voter, share in zip(voters, behaviour.support(behaviour.ballots([*voters.values()])), strict=True):
+            voter.support = share
+        alike: dict[Attempt, list[Attempt]] = {}
         for finalist in finalists:
-            self._weigh(finalist)
-            alike.setdefault(tuple(finalist.answers) or finalist, []).append(finalist)
+            twin = next(
+                (other for other in alike if behaviour.alike(*(voters.get(f, {}) for f in (finalist, other)))), None
+            )
+            alike.setdefault(twin or finalist, []).append(finalist)
         small = (
-            max(group, key=lambda f: self._score(f) - policy.alike_size_cost * f.patch.size) for group in alike.values()
+            max(group, key=lambda f: self.score(f) - policy.alike_size_cost * f.patch.size) for group in alike.values()
         )
-        ranked = sorted(small, key=self._score, reverse=True)
-        if len(ranked) > 1 and self._score(ranked[0]) - self._score(ranked[1]) < policy.close:
+        ranked = sorted(small, key=self.score, reverse=True)
+        if len(ranked) > 1 and self.score(ranked[0]) - self.score(ranked[1]) < policy.close:
             with suppress(Stopped):
                 self._ask_critic(ranked[:2])
         return ranked
@@ -123,8 +172,14 @@ class Ranking:
             for place, attempts in places.items():
                 self._finalists[place] = self._chosen([*self._finalists.get(place, []), *attempts])
         ranked = [finalist for finalists in self._finalists.values() for finalist in finalists]
-        self.passing = sorted(ranked, key=self._score, reverse=True) or sorted(passing, key=lambda a: a.promise)[:1]
-        self._model.trace("ranked", patches=[{"patch": a.whole, "score": self._score(a)} for a in self.passing])
+        for attempt in ranked:
+            attempt.facts = attempt.facts and replace(attempt.facts, lead=self.lead(attempt, ranked))
+        ranked.sort(key=lambda attempt: (bool(self.belief(attempt).doubts), -self.score(attempt)))
+        self.passing = ranked or sorted(passing, key=lambda attempt: attempt.promise)[:1]
+        self._model.trace(
+            "ranked",
+            patches=[{"patch": a.whole, "score": self.score(a), **self.belief(a)._asdict()} for a in self.passing],
+        )
 
     def best_partial(self) -> Attempt | None:
         """Many edits mend a check or two by luck, so one is offered only if it reads well or time is up."""

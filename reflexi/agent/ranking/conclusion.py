@@ -10,7 +10,9 @@ from reflexi.agent.code.patch import Patch
 from reflexi.agent.code.source import Source
 from reflexi.agent.events import Counts, Outcome
 from reflexi.agent.policy import POLICY
+from reflexi.agent.ranking import doubt
 from reflexi.agent.ranking.attempts import Attempt
+from reflexi.agent.ranking.examining import Examiner
 from reflexi.agent.ranking.shrinking import without_needless_edits
 from reflexi.agent.testing import evidence
 from reflexi.agent.testing.judge import Judge, Verdict
@@ -84,10 +86,6 @@ def conclude(
     else:
         _describe(outcome, first, best)
         outcome.alternatives = [other.whole.changes for other in ranked[1:]]
-        if outcome.naturalness < POLICY.unlikely and first.failing:
-            outcome.notes.append("The model finds this less likely than the old code: it may only satisfy the tests.")
-        if best.naturalness is None and best.results is not None and first.failing and best.patch.origin != "user":
-            outcome.notes.append("No model has judged this patch: it may only satisfy the tests.")
         if best.results is None:
             outcome.notes.append(f"{stop} before this patch was confirmed in a fresh process: test it yourself.")
     ran = len(((best and best.results) or first.results).keys() & set(first.collected.tests))
@@ -118,10 +116,18 @@ def confirmed_alone(judge: Judge, first: TestReport, patch: Patch) -> Attempt | 
     return attempt if confirm(judge, first, attempt) else None
 
 
+def add_belief(outcome: Outcome, held: doubt.Belief) -> Outcome:
+    if outcome.status == "fixed":
+        outcome.confidence, outcome.doubts, outcome.contrast = held
+        outcome.status = "doubtful" if outcome.doubts else "fixed"
+    return outcome
+
+
 def retest(runner: TestRunner, sources: Sequence[Source]) -> Outcome:
-    first = best = None
+    first, best, judge, held = None, None, Judge(runner), doubt.Belief(0, [doubt.UNEXAMINED])
     with suppress(Stopped):
         first = runner.report({})
-        if not (best := confirmed_alone(Judge(runner), first, Patch.between(first.scope.originals, sources, "user"))):
+        if not (best := confirmed_alone(judge, first, Patch.between(first.scope.originals, sources, "user"))):
             return Outcome("not_fixed", before=first.counts, notes=["This version breaks a check that passes now."])
-    return conclude(Outcome("not_fixed"), first, [best] if best else [], runner.clock)
+        held = doubt.belief(Examiner(judge, POLICY).examine(best))
+    return add_belief(conclude(Outcome("not_fixed"), first, [best] if best else [], runner.clock), held)

@@ -83,6 +83,7 @@ class Command:
         detail: bool = False,
         budget: float = math.inf,
         once: bool = False,
+        observe: Message | None = None,
         until: Callable[[Result], object] = lambda _: False,
     ) -> list[Result]:
         results = [self._run(step.limit, detail) for step in plan]
@@ -119,6 +120,3 @@ class Command:
 
     def dependent(self, alone: Sequence[Result], limit: float) -> dict[str, Result]:
         return {}
-
-    def probe(self, swap: Sequence[Message] | None, path: str, name: str, inputs: Sequence[Sequence[str]]) -> list[str]:
-        return []

@@ -26,6 +26,8 @@ class TestReport:
     scope: Scope
     changed: Mapping[str, Source]
     """How this version differs from the user's files."""
+    first: "TestReport | None" = None
+    """For a version that a search has made, the report that the search began with."""
     results: dict[str, Result] = field(default_factory=dict)
     collected: Collected = field(default_factory=lambda: Collected([]))
     only: list[str] = field(default_factory=list)

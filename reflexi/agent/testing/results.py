@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from reflexi.agent.policy import POLICY
+from reflexi.agent.testing.behaviour import Behaviour
 
 Lines = Mapping[str, frozenset[int]]
 """Line numbers, from 0, by path."""
@@ -87,6 +88,8 @@ class Result:
     """Whether it ran code in another process, which no swap would reach."""
     followed: bool = False
     """Whether its lines include that process's."""
+    behaviour: Behaviour = field(default_factory=dict)
+    """For the last test of a run that was observed, what the observed functions did in all of them."""
 
     @classmethod
     def from_message(cls, message: Mapping[str, Any]) -> Result:

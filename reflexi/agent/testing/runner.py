@@ -88,6 +88,11 @@ class TestRunner:
     def sandbox(self) -> Sandbox:
         return self._warm.sandbox
 
+    @property
+    def sealed(self) -> bool:
+        """Whether nothing that runs in its sandboxes can act on the world outside."""
+        return self._allowances.sandbox and not self._allowances.network
+
     def turn_to(self, scope: Scope) -> None:
         """Take another request on the same, unchanged project."""
         self.scope, self._loaded, self._swappable = scope, None, {}
@@ -104,7 +109,10 @@ class TestRunner:
         return Setup(report, self.sandbox, self.new_harness)
 
     def _report(self, changed: dict[str, Source], earlier: TestReport | None, brief: bool) -> TestReport:
-        self._loaded, report = None, TestReport(self.scope, changed, brief=brief)
+        self._loaded, report = (
+            None,
+            TestReport(self.scope, changed, earlier and (earlier.first or earlier), brief=brief),
+        )
         take_report(report, self._warm, self.setup(report), earlier)
         self._loaded = report
         return report
@@ -170,10 +178,14 @@ class TestRunner:
                 return []
         return [_swap_request(place.source, place.unit, place.lines) for place in patch.places]
 
-    def _run(self, report: TestReport, patch: Patch, plan: Sequence[Planned], detail: bool) -> list[Result]:
+    def _run(
+        self, report: TestReport, patch: Patch, plan: Sequence[Planned], detail: bool, observe: Message | None
+    ) -> list[Result]:
+        if not patch:
+            return self.warm(report).run(plan, detail=detail, observe=observe) or []
         # Another process would import the file, and never see a swap.
         swap = None if any(report.results[step.id].opaque for step in plan) else self._swap(report, patch)
-        if swap and (results := self.warm(report).run(plan, swap=swap, detail=detail)) is not None:
+        if swap and (results := self.warm(report).run(plan, swap=swap, detail=detail, observe=observe)) is not None:
             return results
         names = [step.id for step in plan]
         earlier = (other for name in names for other in self._order.after.get(name, ()))
@@ -181,16 +193,18 @@ class TestRunner:
         if missing := set(names).difference(collected.tests):
             failure = next((error.failure for error in collected.errors), Failure("crash"))
             return [Result(min(missing), "failed", failure, progress=-1)]
-        return harness.run(plan, detail=detail) or []
+        return harness.run(plan, detail=detail, observe=observe) or []
 
-    def run(self, report: TestReport, patch: Patch, plan: Sequence[Planned], detail: bool = False) -> list[Result]:
-        results = self._run(report, patch, plan, detail) if plan else []
+    def run(
+        self,
+        report: TestReport,
+        patch: Patch,
+        plan: Sequence[Planned],
+        detail: bool = False,
+        observe: Message | None = None,
+    ) -> list[Result]:
+        results = self._run(report, patch, plan, detail, observe) if plan else []
         hangs = sum(result.kind == "timeout" for result in results)
+        self.effort += POLICY.import_effort * bool(plan and not patch and report.collected.commands)
         self.effort += bool(plan) + sum(report.results[r.id].effort for r in results) + hangs * POLICY.hang_effort
         return results
-
-    def probe(
-        self, report: TestReport, patch: Patch, path: str, name: str, inputs: Sequence[Sequence[str]]
-    ) -> list[str]:
-        swap = self._swap(report, patch)
-        return self.warm(report).probe(swap, path, name, inputs) if swap else []

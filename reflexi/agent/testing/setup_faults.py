@@ -148,7 +148,11 @@ class Setup:
 
     def _crashed_beside(self, lack: Lack, result: Result) -> bool:
         """Whether a function raised after naming a file that a library passed over, as configparser does."""
-        source = self._report.source(lack.path) if lack.path and result.kind == "exception" else None
+        source = (
+            self._report.source(lack.path)
+            if lack.kind == "file" and not lack.direct and result.kind == "exception"
+            else None
+        )
         if not source or os.path.basename(lack.name) not in "".join(self._report.statement(lack.path, lack.line)):
             return False
         later = (frame.line for frame in result.frames if frame.path == lack.path and frame.line > lack.line)
@@ -167,7 +171,7 @@ class Setup:
             lacks += [Lack("variable", name, direct=True) for name in sorted(unseen)]
         for lack in lacks:
             named = lack.raised or re.search(rf"(?<!\w){re.escape(os.path.basename(lack.name) or '/')}(?!\w)", said)
-            named = named or (lack.kind == "file" and not lack.direct and self._crashed_beside(lack, result))
+            named = named or self._crashed_beside(lack, result) or None
             source = report.source(lack.path) if lack.at_import and not named else None
             if not source or lack.path in result.lines or defined_names(source).keys() & report.names_used(result):
                 yield replace(lack, raised=bool(named))

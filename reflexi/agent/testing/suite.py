@@ -4,10 +4,11 @@ import math
 import shlex
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from reflexi.agent.project.project import TEST_FILE
 from reflexi.agent.sandbox.sandbox import Message, Sandbox
+from reflexi.agent.testing.behaviour import Observation
 from reflexi.agent.testing.order import Order, earlier_in_family
 from reflexi.agent.testing.results import Failure, Lack, Lines, Planned, Result
 
@@ -126,6 +127,7 @@ class Suite:
         detail: bool = False,
         budget: float = math.inf,
         once: bool = False,
+        observe: Message | None = None,
         until: Callable[[Result], object] = lambda _: False,
     ) -> list[Result] | None:
         """Results in order, until a floor, the budget or a candidate's hang. None if `swap` would not be faithful.
@@ -137,9 +139,13 @@ class Suite:
         end, stopped = time.monotonic() + budget, False
         while (rest := plan[len(results) :]) and not stopped:
             left, first = min(end - time.monotonic(), 1e9), len(results)
-            for message in self._exchange(rest, swap=swap, detail=detail, budget=left, once=once):
+            for message in self._exchange(rest, swap=swap, detail=detail, budget=left, once=once, observe=observe):
                 if (ending := message.get("done")) == "unswappable":
                     return None
+                if "observed" in message:
+                    behaviour = {key: Observation(**seen) for key, seen in message["observed"].items()}
+                    results[-1] = replace(results[-1], behaviour=behaviour)
+                    continue
                 if stopped or ending == "finished" or len(results) == len(plan):
                     continue
                 name = plan[len(results)].id
@@ -189,7 +195,3 @@ class Suite:
             return found
         self._order.after.pop(name, None)
         return None
-
-    def probe(self, swap: Sequence[Message] | None, path: str, name: str, inputs: Sequence[Sequence[str]]) -> list[str]:
-        request = {"path": path, "name": name, "inputs": inputs}
-        return [a for m in self._exchange([], swap=swap, budget=1, probe=request) for a in m.get("answers", ())]

@@ -10,7 +10,7 @@ from reflexi.agent.code.lines import LEXEME, STRING, indent_steps, split_comment
 from reflexi.agent.code.names import defined_names
 from reflexi.agent.code.patch import Patch, Place
 from reflexi.agent.code.source import Source
-from reflexi.agent.code.syntax import JAVASCRIPT, PYTHON, Unit, broken, parse, standalone
+from reflexi.agent.code.syntax import Unit, broken, parse, parse_roughly
 from reflexi.agent.policy import POLICY
 from reflexi.agent.testing.report import TestReport
 
@@ -43,11 +43,9 @@ class Shape(NamedTuple):
 
 
 def _shape(place: Place) -> Shape:
-    source, unit, language = place.source, place.unit, place.source.language
-    lines = standalone(language, source.lines, unit, place.lines) if unit.names else place.lines
+    language, lines = place.source.language, place.alone
     own = parse(language, lines)
-    root = own or parse(JAVASCRIPT if language.comment == "//" else PYTHON, lines)  # It still finds the calls.
-    assert root
+    root = own or parse_roughly(language, lines)
     return Shape(broken(language, own, lines), dead_code(own) if own and not own.has_error else 0, Evasions(root))
 
 

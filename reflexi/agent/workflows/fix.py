@@ -18,7 +18,7 @@ from reflexi.agent.proposers.proposer import Run
 from reflexi.agent.proposers.strategies import Strategy
 from reflexi.agent.ranking.attempts import Attempts
 from reflexi.agent.ranking.choosing import Ranking
-from reflexi.agent.ranking.conclusion import conclude
+from reflexi.agent.ranking.conclusion import add_belief, conclude
 from reflexi.agent.testing import evidence
 from reflexi.agent.testing.judge import Judge
 from reflexi.agent.testing.locate import locate
@@ -54,7 +54,7 @@ class Repair:
         )
         attempts = Attempts(Judge(self.runner), policy, model.trace, self.wish or "", self.rejected, self.veto)
         return Run(
-            self.runner, model, policy, rng, self.wish, reader, attempts, Ranking(attempts, reader, model, policy, rng)
+            self.runner, model, policy, rng, self.wish, reader, attempts, Ranking(attempts, reader, model, policy)
         )
 
     def events(self) -> Iterator[Event]:
@@ -88,10 +88,7 @@ class Repair:
         if lost and not best:
             raise lost
         outcome.tried, outcome.notes = len(run.attempts.tested), [str(lost)] * bool(lost)
-        conclude(
-            outcome,
-            first,
-            run.ranking.passing or [best] * bool(best) if best else [],
-            run.runner.clock,
-            wished=bool(self.wish),
-        )
+        ranked = (run.ranking.passing or [best]) if best else []
+        conclude(outcome, first, ranked, run.runner.clock, wished=bool(self.wish))
+        if best:
+            add_belief(outcome, run.ranking.belief(best))

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 from random import Random
+from typing import Any
 
 from reflexi.agent.code.examples import Case, literal, plain_call
 from reflexi.agent.code.functions import Function, required
@@ -12,7 +13,6 @@ from reflexi.agent.code.lines import words
 from reflexi.agent.code.source import Source
 from reflexi.agent.code.syntax import tree
 from reflexi.agent.project.project import TEST_FILE
-from reflexi.agent.ranking import vote
 from reflexi.agent.testing.report import TestReport
 
 FILES, INPUTS = 200, 20
@@ -59,6 +59,38 @@ def from_annotations(function: Function) -> list[str]:
     return [f"{function.name}({', '.join(row)})" for row in zip(*columns, strict=False)]
 
 
+def _mutate(value: Any, others: list[Any], rng: Random) -> Any:
+    """A value like `value`: near it, or mixed with others that the tests gave the same parameter."""
+    other = rng.choice([o for o in others if type(o) is type(value)] or [value])
+    if isinstance(value, bool) or value is None or isinstance(value, dict | set | bytes):
+        return other
+    if isinstance(value, int | float):
+        near = rng.choice([value, other]) + rng.choice([-2, -1, 1, 2, 3, 5, 7])
+        return near if near >= min(o for o in [value, *others] if isinstance(o, int | float)) else value + 1
+    items = list(value)
+    pool = [item for sequence in [value, *others] if type(sequence) is type(value) for item in sequence]
+    for _ in range(rng.randint(1, 3)) if pool else ():
+        at, item = rng.randint(0, len(items)), rng.choice(pool)
+        fresh = item if isinstance(value, str) or rng.random() < 0.5 else _mutate(item, pool, rng)
+        items[at : at + rng.randint(0, 1)] = [fresh] * (rng.random() < 0.8)
+    return "".join(items) if isinstance(value, str) else type(value)(items)
+
+
+def _inputs_like(calls: Sequence[Sequence[str]], rng: Random) -> list[list[str]]:
+    """`calls` are argument lists of one length, as source."""
+    seeds = []
+    for call in calls:
+        try:
+            seeds.append([ast.literal_eval(argument) for argument in call])
+        except (ValueError, SyntaxError):  # Such as inf, which has no literal.
+            continue
+    columns = [list(column) for column in zip(*seeds, strict=True)]
+    return [
+        [repr(_mutate(v, column, rng) if rng.random() < 0.8 else v) for v, column in zip(seed, columns, strict=True)]
+        for seed in (rng.choices(seeds, k=3 * INPUTS) if seeds else [])
+    ]
+
+
 def like(calls: Sequence[str], name: str, rng: Random) -> list[Case]:
     """Those of `calls` that give `name` plain arguments, then new ones near them. The shortest come first."""
     modules = [module for module in map(tree, calls) if module and isinstance(module.body[0], ast.Expr)]
@@ -66,5 +98,5 @@ def like(calls: Sequence[str], name: str, rng: Random) -> list[Case]:
     nodes = [node for node in nodes if plain_call(node) and ast.unparse(node.func) == name]
     seeds = [[literal(arg) or "" for arg in node.args] for node in nodes if not node.keywords]
     seeds = [seed for seed in seeds if len(seed) == len(seeds[0])]
-    fresh = dict.fromkeys(f"{name}({', '.join(arguments)})" for arguments in vote.inputs_like(seeds, rng))
+    fresh = dict.fromkeys(f"{name}({', '.join(arguments)})" for arguments in _inputs_like(seeds, rng))
     return [Case(code) for code in dict.fromkeys([*map(ast.unparse, nodes), *sorted([*fresh][:INPUTS], key=len)])]

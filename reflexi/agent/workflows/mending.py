@@ -65,7 +65,7 @@ def mend(
     with closing(TestRunner(scope, f"python -m unittest {MODULE}.ReflexiCases", sandbox.allowances, clock)) as runner:
         for event in Repair(runner, model, strategy, seed, veto=veto).events():
             if isinstance(event, Outcome):
-                patches = [event.patch, *event.alternatives] if event.status == "fixed" else []
+                patches = [event.patch, *event.alternatives] if event.status in ("fixed", "doubtful") else []
                 return event, [new for patch in patches for new in sources_of(patch).values()]
             if not isinstance(event, Checked):
                 yield event

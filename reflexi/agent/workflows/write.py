@@ -19,8 +19,8 @@ from reflexi.agent.proposers.papers import choice, codecor
 from reflexi.agent.proposers.papers.problem import Author, Draft, Judged, Problem
 from reflexi.agent.proposers.papers.sampling import sampled
 from reflexi.agent.proposers.strategies import Strategy
-from reflexi.agent.ranking import vote
 from reflexi.agent.sandbox.sandbox import Sandbox
+from reflexi.agent.testing.behaviour import support
 from reflexi.agent.testing.cases import Answer, complaint
 from reflexi.agent.workflows import inputs
 from reflexi.agent.workflows.mending import mend
@@ -161,7 +161,6 @@ class Composer:
             return codes[0]
         seeds = author.problem.examples or codecor.generated_tests(author, name)
         probes = inputs.like([case.code for case in seeds], name, author.rng)
-        answers = [["!" if a.error else a.value or "?" for a in author.answers(code, probes)] for code in codes]
-        return max(zip(vote.support(answers), codes, strict=True), key=lambda pair: (round(pair[0], 3), -len(pair[1])))[
-            1
-        ]
+        answers = [[None if a.error else a.value or "?" for a in author.answers(code, probes)] for code in codes]
+        shares = dict(zip(codes, support(answers), strict=True))
+        return max(codes, key=lambda code: (round(shares[code], 3), -len(code)))

@@ -75,7 +75,10 @@ def _follow(commit: Commit, failures: Mapping[str, Result], events: Iterator[Eve
         elif isinstance(event, Outcome):
             if event.patch:
                 console.print(coloured_diff(diff(event.patch)), end="")
-            report.print_account(event)
+            if event.doubts:
+                say(f"This patch passes, but may be wrong. {event.doubts[0]} {event.contrast}".strip(), "yellow")
+            else:
+                report.print_account(event)
             if event.patch and commit.restores_head(event.patch):
                 say("This patch only restores HEAD: the test may be what is out of date.", "yellow")
             if event.patch:

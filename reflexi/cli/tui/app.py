@@ -189,8 +189,9 @@ class ReflexiApp(Shell):
     def _accept(self, review: Review) -> None:
         def retested(outcome: Outcome) -> None:
             self._present(outcome)
-            # A version that does less than the one that was read is shown first.
-            if outcome.after and outcome.status == review.outcome.status and self.review and self.review.run:
+            # A version that does less than the one that was read, or raises a new doubt, is shown first.
+            same = outcome.status == review.outcome.status and not outcome.doubts
+            if outcome.after and (outcome.status == "fixed" or same) and self.review and self.review.run:
                 self._apply(self.review.run)
 
         if not review.patch:

@@ -57,7 +57,8 @@ class Review(Static, can_focus=True):
         self.border_title = Content.styled(title, COLOURS[style])
         if len(self._patches) > 1:
             self.border_subtitle = f"patch {self._index + 1} of {len(self._patches)}"
-        parts = []
+        doubts = [] if self._index else report.doubts(self.outcome)
+        parts = [Content.styled(plain(text), "$text-warning") for text in doubts] + [Content("")] * bool(doubts)
         for index, (path, hunk) in enumerate(self._hunks):
             state = f"{'›' if index == self._cursor else ' '} [{' ' if index in self._dropped else 'x'}] "  # noqa: RUF001
             parts += [Content.styled(state * (len(self._hunks) > 1) + plain(path), "bold"), hunk_text(path, hunk)]

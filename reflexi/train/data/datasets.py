@@ -69,7 +69,9 @@ def _refactory(row: Row, folder: Path) -> Task:
     test = "\n\n".join([f"{question['global_code']}\nfrom solution import *\n", *tests])
     description = "".join(f"# {line}".rstrip() + "\n" for line in question["description"].strip().splitlines())
     code = "\n".join(filter(None, [description, question["global_code"].strip(), row["code"]]))
-    return Task(row["id"], "solution.py", {"solution.py": code, "test_solution.py": test}, group=str(row["question"]))
+    files, reference = {"solution.py": code, "test_solution.py": test}, question.get("reference")
+    reference = reference and f"{question['global_code']}\n{reference}"
+    return Task(row["id"], "solution.py", files, reference=reference, group=str(row["question"]))
 
 
 def _task(row: Row, folder: Path) -> Task:

@@ -33,29 +33,29 @@ TRIES_A_FUNCTION = 3
 class Reference:
     """A project as it should be, against which bugs are checked."""
 
-    def __init__(self, folder: Path, python: str) -> None:
-        self.folder, self.runner = folder.resolve(), runner_for(folder.resolve(), None, None, python, LIMIT)
+    def __init__(self, folder: Path, python: str, test: str | None = None) -> None:
+        self.folder, self.runner = folder.resolve(), runner_for(folder.resolve(), None, test, python, LIMIT)
         try:
             self.report = self.runner.report({})
         except BaseException:
             self.close()
             raise
         self.report.failing, self.runner.clock.reserve = [], -math.inf
-        self._passing = [result for result in self.report.results.values() if result.passed]
+        self.passing = [result for result in self.report.results.values() if result.passed]
 
     def close(self) -> None:
         self.runner.close()
 
     def functions(self) -> Iterator[tuple[Source, Unit]]:
         """Those that a passing test runs."""
-        for path in sorted({path for result in self._passing for path in result.lines}):
+        for path in sorted({path for result in self.passing for path in result.lines}):
             if source := self.report.source(path):
-                ran = frozenset[int]().union(*(result.lines.get(path, ()) for result in self._passing))
+                ran = frozenset[int]().union(*(result.lines.get(path, ()) for result in self.passing))
                 yield from ((source, u) for u in source.units if u.names and ran & set(range(u.body, u.stop)))
 
     def shows(self, change: Patch) -> bool:
         """Whether a test that passed now fails, twice over, and in its own run rather than at import."""
-        plan = Judge(self.runner).plan(self.report, reaching(self.report, change, self._passing))
+        plan = Judge(self.runner).plan(self.report, reaching(self.report, change, self.passing))
         failed = [result for result in self.runner.run(self.report, change, plan) if result.failure]
         again = self.runner.run(self.report, change, [step for step in plan if failed and step.id == failed[0].id])
         return bool(again and again[0].failure and again[0].kind != "crash")

@@ -37,6 +37,7 @@ class Summary:
     fixed: int
     """Reported as fixed or suggested."""
     fixed_share: Estimate
+    doubtful: int
     correct: int | None
     correct_share: Estimate | None
     wrong: int
@@ -76,6 +77,7 @@ def summarize(attempts: Sequence[Attempt]) -> Summary:
         total,
         len(offered),
         wilson(len(offered), total),
+        sum(attempt.status == "doubtful" for attempt in attempts),
         sum(graded) if graded else None,
         wilson(sum(graded), len(graded)) if graded else None,
         wrong,

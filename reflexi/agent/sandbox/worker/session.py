@@ -18,12 +18,14 @@ from .channel import Channel, Message, silence
 from .failures import describe, describe_hang
 from .forking import fork, forkable
 from .lacks import supply
-from .probe import probe
+from .observing import observe
+from .recording import Recorder
 from .stall import Stall
 from .swap import Swapper, check_syntax
 from .watch import Watcher
 
 GRACE = 0.5  # For code that a signal cannot interrupt.
+AFTERWARDS = 2.5  # For what follows the last test.
 MUST_PASS = 1e9
 TICK = 0.1
 TRACING_SLOWS = 3
@@ -165,7 +167,7 @@ class Session:
         limits, pending, ending = [test["limit"] for test in request["tests"]], b"", ""
         start = working_time(child)
         while not ending:
-            left = start + (limits or [1])[0] - working_time(child)
+            left = start + (limits or [AFTERWARDS])[0] - working_time(child)
             ready = select.select([reading, self._channel.fileno()], [], [], min(TICK, max(left, TICK / 10)))[0]
             if not ready and left > -GRACE:
                 tick(child)
@@ -189,17 +191,21 @@ class Session:
         return ending
 
     def _run(self, request: Message) -> None:
-        if request.get("probe"):
-            self._channel.send(id="probe", answers=probe(self.watcher, request["probe"]))
+        watched = request.get("observe")
+        recorder = self.watcher.recorder = Recorder(watched["targets"], self.watcher.place) if watched else None
         tests, end = request["tests"], perf_counter() + request["budget"]
         for test, following in zip(tests, [*(test["id"] for test in tests[1:]), None]):
             passed = self._run_one(test, following, request)
+            if recorder:
+                recorder.test_ended(passed)
             if (
                 (not passed and self.watcher.progress < test["floor"])
                 or perf_counter() > end
                 or self._channel.waiting()
             ):
                 break
+        if recorder and watched:
+            self._channel.send(observed=observe(recorder.tests, watched))
         self._channel.send(done="finished")
 
     def _run_one(self, test: Message, following: str | None, request: Message) -> bool:

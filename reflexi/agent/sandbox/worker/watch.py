@@ -15,6 +15,7 @@ from .channel import Message
 from .child.sitecustomize import LINE_EVENTS
 from .children import Children
 from .lacks import CHANGES, QUESTIONS, Lacks
+from .recording import Recorder
 from .values import literal
 
 CALLS = 24
@@ -34,6 +35,7 @@ class Watcher:
         self._assertions: dict[tuple[str, int], bool] = {}
         self.lacks = Lacks(self.place, settings["withheld"], lambda: bool(self._now or self._previous))
         self._children = Children(self._view)
+        self.recorder: Recorder | None = None
         self._reset(False)
         sys.addaudithook(self._on_audit)
         if hasattr(os, "register_at_fork"):
@@ -97,6 +99,8 @@ class Watcher:
             return self._on_test_line if code.co_name == "<module>" or code.co_name[0] != "<" else None
         if not self.detail or (code.co_name == "__repr__" and self._explaining(frame)):
             return None
+        if self.recorder:
+            self.recorder.on_call(frame, place[0], self.progress)
         if code.co_name[0] != "<":
             self.entered.add((place[0], code.co_firstlineno))
         if self._events > LINE_EVENTS:

@@ -190,7 +190,7 @@ class Inspection:
         why, least = (
             (", as its docstring says", self._policy.for_example) if subject.violated else ("", self._policy.for_crash)
         )
-        for new in found if outcome.naturalness >= least else ():
+        for new in found if outcome.naturalness >= least and not outcome.doubts else ():
             if suggestion := self._offer(subject, new, outcome.origin, shown, why):
                 return suggestion
         span = range(unit.start, unit.stop)

@@ -1,0 +1,188 @@
+"""The signs that a patch only satisfies the tests. Each is a number that grows with the doubt, and a reason."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from reflexi.agent.code.ingredients import Ingredients
+from reflexi.agent.code.syntax import language_of
+from reflexi.agent.testing.behaviour import Behaviour, Observation, Pair, pairs
+
+
+@dataclass(frozen=True)
+class Facts:
+    """All that is known of a passing patch, as plain data, so that it can be stored and weighed again."""
+
+    places: Sequence[tuple[str, Sequence[str], Sequence[str]]]
+    """Each edited function's path, and its lines before and after."""
+    before: Behaviour
+    after: Behaviour
+    gain: float | None = None
+    """How much likelier the model finds it than the old code, in nats."""
+    lead: float | None = None
+    """Its score, less that of the best passing patch that behaves otherwise."""
+    stranded: int = 0
+    """Lines that ran before, or were added, and that no test reaches now."""
+    by_chance: bool = False
+    """Whether a test that it mends sometimes passes without it."""
+    mended: int = 1
+    agreeing: int = 0
+    """The passing tests that ran the lines that it changes."""
+    crashed: bool = False
+    """Whether the failure was more than a false assertion."""
+
+    @cached_property
+    def _code(self) -> list[tuple[Ingredients, Ingredients]]:
+        sides = ((language_of(path), old, new) for path, old, new in self.places)
+        return [(Ingredients(language, old), Ingredients(language, new)) for language, old, new in sides]
+
+    def count(self, kind: str) -> tuple[Counter[str], Counter[str]]:
+        """One kind of ingredient, before and after."""
+        old, new = (sum((getattr(pair[side], kind) for pair in self._code), Counter[str]()) for side in (0, 1))
+        return old, new
+
+    @cached_property
+    def growth(self) -> int:
+        """In lexemes."""
+        return sum(new.lexemes - old.lexemes for old, new in self._code)
+
+    @cached_property
+    def pairs(self) -> list[Pair]:
+        return [pair for pair in pairs(self.before, self.after) if pair.old.holds is None]
+
+    @cached_property
+    def elsewhere(self) -> list[Pair]:
+        """On inputs that have nothing to do with the failure."""
+        return [pair for pair in self.pairs if not pair.old.failing]
+
+
+class Sign(NamedTuple):
+    strength: float
+    reason: str
+    example: Pair | Observation | None = None
+
+
+def _share(among: Sequence[Pair], shows: Callable[[Pair], object], reason: str) -> Sign:
+    """The first few cases say the most."""
+    found = list(filter(shows, among))
+    return Sign(math.sqrt(len(found) / max(4, len(among))), reason, next(iter(found), None))
+
+
+def _named(names: Iterable[str]) -> str:
+    return ", ".join(f"`{name}`" for name in list(names)[:3])
+
+
+def _dropped(facts: Facts, kind: str, reason: str) -> Sign:
+    old, new = facts.count(kind)
+    return Sign(min(2, max(0, old.total() - new.total())), reason.format(_named(old - new)))
+
+
+def unlikely(facts: Facts) -> Sign:
+    """Longer code is less likely, right or not, so its growth is allowed for."""
+    gain = (facts.gain or 0) + 0.5 * facts.growth
+    return Sign(math.asinh(-gain / 3), "The model finds it no likelier than the old code." * (gain < 3))
+
+
+def rivalled(facts: Facts) -> Sign:
+    strength = 0 if facts.lead is None else (1 - math.tanh(facts.lead / 8)) / 2
+    return Sign(strength, "Another patch passes too, and behaves differently: the tests do not choose between them.")
+
+
+def changes_passing(facts: Facts) -> Sign:
+    real = [pair for pair in facts.elsewhere if not pair.old.varied]
+    return _share(real, lambda pair: pair.differs, "It changes what passing tests do, in a way that they do not check.")
+
+
+def spreads(facts: Facts) -> Sign:
+    reason = "It changes results that have nothing to do with the failure."
+    return _share(facts.elsewhere, lambda pair: pair.differs and pair.old.kind == "returns", reason)
+
+
+def new_errors(facts: Facts) -> Sign:
+    def worse(pair: Pair) -> bool:
+        refuses_alike = pair.old.failing and pair.new.value in asked_for
+        return pair.old.kind == "returns" and pair.new.kind in ("raises", "is slow") and not refuses_alike
+
+    asked_for = {new.value for old, new in facts.pairs if old.failing and not old.varied and new.kind == "raises"}
+    return _share(facts.pairs, worse, "Calls that worked now fail, or cost far more.")
+
+
+def lost_errors(facts: Facts) -> Sign:
+    mended = {old.value for old, _ in facts.pairs if old.failing and not old.varied}
+    reason = "It lets through input that was refused."
+    return _share(
+        facts.pairs, lambda p: (p.old.kind, p.new.kind) == ("raises", "returns") and p.old.value not in mended, reason
+    )
+
+
+def lost_effect(facts: Facts) -> Sign:
+    def lost(pair: Pair) -> bool:
+        return bool(pair.old.change or pair.old.kind == "acts") and pair.new.kind == "returns" and not pair.new.change
+
+    return _share(facts.pairs, lost, "An effect that the code had is gone.")
+
+
+def ignores_input(facts: Facts) -> Sign:
+    returning = [pair for pair in facts.pairs if pair.old.kind == pair.new.kind == "returns"]
+    old, new = (len({pair[side].outcome for pair in returning}) for side in (0, 1))
+    example = next((pair for pair in returning if pair.differs and pair.old.varied), None)
+    return Sign(max(0, 1 - new / old) if old else 0, "Its result depends less on its input than before.", example)
+
+
+def contradicts_docs(facts: Facts) -> Sign:
+    wrong = [seen for seen in facts.after.values() if seen.holds is False]
+    broken = [pair for pair in pairs(facts.before, facts.after) if pair.old.holds and not pair.new.holds]
+    reason = f"It {'breaks' if broken else 'does not satisfy'} an example in the docstring."
+    return Sign(bool(broken) + bool(wrong), reason, broken[0] if broken else next(iter(wrong), None))
+
+
+def strands(facts: Facts) -> Sign:
+    return Sign(math.log1p(min(facts.stranded, 6)), "It leaves lines that the tests no longer reach.")
+
+
+def drops_check(facts: Facts) -> Sign:
+    return _dropped(facts, "checks", "It removes a check.")
+
+
+def drops_call(facts: Facts) -> Sign:
+    return _dropped(facts, "calls", "It removes the call to {}.")
+
+
+def drops_write(facts: Facts) -> Sign:
+    return _dropped(facts, "writes", "It no longer sets {}.")
+
+
+def orphans(facts: Facts) -> Sign:
+    """A variable that is named once is set and never read. A true fix often puts one to use."""
+    old, new = facts.count("variables")
+    idle = [name for name in new if new[name] == 1 < old[name]]
+    return Sign(bool(idle) - any(old[name] == 1 < new[name] for name in old), f"It leaves {_named(idle)} unused.")
+
+
+def hard_codes(facts: Facts) -> Sign:
+    (old, new), (was, now) = facts.count("literals"), facts.count("names")
+    return Sign(new.total() > old.total() and now.total() < was.total(), "It puts a constant for a computed value.")
+
+
+def by_chance(facts: Facts) -> Sign:
+    return Sign(facts.by_chance, "The test sometimes passes without it, so the test may be what is wrong.")
+
+
+class Signal(NamedTuple):
+    measure: Callable[[Facts], Sign]
+    needs: Literal["", "model", "tracing"] = ""
+
+
+SIGNALS = {
+    signal.measure.__name__: signal
+    for signal in [
+        Signal(unlikely, "model"),
+        *(Signal(m, "tracing") for m in (changes_passing, spreads, new_errors, lost_errors, lost_effect)),
+        *(Signal(m, "tracing") for m in (ignores_input, contradicts_docs, strands)),
+        Signal(rivalled, "model"),
+        *map(Signal, (drops_check, drops_call, drops_write, orphans, hard_codes, by_chance)),
+    ]
+}

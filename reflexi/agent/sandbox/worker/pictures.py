@@ -1,0 +1,82 @@
+"""Spells out any value by its structure, so that two runs can be compared without asking its own `==` or `repr`."""
+
+from __future__ import annotations
+
+import collections
+import enum
+import io
+import re
+import types
+from typing import Any
+
+ROOM, DEPTH = 400, 5
+ATOMS = (type(None), bool, int, str, bytes, complex)
+NAMED = (type, types.FunctionType, types.BuiltinFunctionType, types.MethodType, types.ModuleType, types.GeneratorType)
+OWN_WORDS = ("pathlib", "fractions", "datetime", "decimal", "re", "uuid")  # Their `repr` says all.
+SEQUENCES = {list: "[{}]", tuple: "({})", set: "{{{}}}", frozenset: "{{{}}}", collections.deque: "[{}]"}
+
+
+def attributes(value: Any) -> dict[str, Any]:
+    """Read past any `__getattr__`, which may have effects."""
+    found = {}
+    slots = (name for kind in type(value).__mro__ for name, slot in vars(kind).items() if _is_slot(kind, slot))
+    for name in ("__dict__", *slots):
+        try:
+            found[name] = object.__getattribute__(value, name)
+        except (AttributeError, TypeError):
+            continue
+    return {**found.pop("__dict__", {}), **found}
+
+
+def _is_slot(kind: type, slot: Any) -> bool:
+    return type(slot) is types.MemberDescriptorType and "__slots__" in vars(kind)
+
+
+class _Painter:
+    def __init__(self) -> None:
+        self._room = ROOM
+        self._open: set[int] = set()
+
+    def paint(self, value: Any) -> str:
+        kind = type(value)
+        self._room -= 1
+        if kind in ATOMS:
+            return "<huge>" if kind is int and value.bit_length() > 4000 else repr(value)
+        if kind is float:
+            return repr(float(f"{value:.10g}"))  # The order of a sum changes its last digits.
+        if issubclass(kind, (*NAMED, enum.Enum)):
+            return str(getattr(value, "__name__", None) or getattr(value, "_name_", kind.__name__))
+        if self._room < 0 or len(self._open) >= DEPTH or id(value) in self._open:
+            return "..."
+        self._open.add(id(value))
+        text = self._inside(value, kind)
+        self._open.discard(id(value))
+        return text
+
+    def _inside(self, value: Any, kind: type) -> str:
+        base: Any = next((base for base in kind.__mro__ if base in (*SEQUENCES, *ATOMS, float, dict)), None)
+        parts = []
+        if base is dict:
+            pairs = list(dict.items(value))[:ROOM]
+            parts = ["{" + ", ".join(f"{self.paint(key)}: {self.paint(item)}" for key, item in pairs) + "}"]
+        elif base in SEQUENCES:
+            items = [self.paint(item) for _, item in zip(range(ROOM), base.__iter__(value))]
+            inner = ", ".join(sorted(items) if base in (set, frozenset) else items)
+            parts = [SEQUENCES[base].format(inner + "," * (base is tuple and len(items) == 1))]
+        elif base:
+            parts = [base.__repr__(value)]
+        elif issubclass(kind, (io.StringIO, io.BytesIO)) and not value.closed:
+            parts = [repr(value.getvalue())]
+        elif kind.__module__.split(".")[0] in OWN_WORDS or not (attributes(value) or "__init__" in vars(kind)):
+            return re.sub(r" at 0x[0-9a-f]+", "", repr(value))  # Most likely a native type, with nothing else to go by.
+        if kind is base:
+            return parts[0]
+        parts += [f"{name}={self.paint(item)}" for name, item in attributes(value).items()]
+        return f"{kind.__name__}({', '.join(parts)})"
+
+
+def picture(value: Any) -> str:
+    try:
+        return _Painter().paint(value)
+    except Exception:  # A native type's repr may fail.
+        return f"<{type(value).__name__}>"

@@ -1,0 +1,71 @@
+"""Fits doubt's weights to labelled patches, and measures a fit on others."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from reflexi.agent.ranking.doubt import Fit, means
+from reflexi.agent.ranking.signals import SIGNALS
+from reflexi.train.doubt.yardstick import Labelled
+
+MEANS = ("model and tracing", "model", "tracing", "code")
+PRECISION, RECALL = 0.95, 0.85
+SHRINKAGE, SWEEPS = 0.3, 200
+
+
+class Row(NamedTuple):
+    patch: Labelled
+    strengths: Mapping[str, float]
+
+    @classmethod
+    def of(cls, patch: Labelled) -> "Row":
+        return cls(patch, {name: signal.measure(patch.facts).strength for name, signal in SIGNALS.items()})
+
+    @property
+    def right(self) -> bool:
+        return not self.patch.fault
+
+
+def _logistic(rows: Sequence[Row], names: Sequence[str]) -> Fit:
+    """By Newton steps on one weight at a time. None is negative, so that no sign against a patch can speak for it."""
+    x = np.array([[1, *(-row.strengths[name] for name in names)] for row in rows], float)
+    y, weights = np.array([row.right for row in rows], float), np.zeros(1 + len(names))
+    for _ in range(SWEEPS):
+        for at, column in enumerate(x.T):
+            slope = column @ (1 / (1 + np.exp(-x @ weights)) - y) + SHRINKAGE * weights[at] * bool(at)
+            weights[at] = max(weights[at] - slope / (column @ column / 4 + SHRINKAGE), 0 if at else -np.inf)
+    bias, *rest = weights.round(2).tolist()
+    return Fit(bias, {name: weight for name, weight in zip(names, rest, strict=True) if weight}, 0.5)
+
+
+def trade_off(scores: Sequence[float], right: Sequence[bool]) -> list[tuple[float, float, float]]:
+    """For each least score, the share of accepted patches that are right, and of right ones that are accepted."""
+    values, labels = np.array(scores), np.array(right)
+    taken = ((least, labels[values >= least]) for least in np.unique(values).tolist())
+    return [(least, float(kept.mean()), float(kept.sum() / labels.sum())) for least, kept in taken]
+
+
+def auc(scores: Sequence[float], right: Sequence[bool]) -> float:
+    values, labels = np.array(scores), np.array(right)
+    return float((np.sign(values[labels][:, None] - values[~labels]).mean() + 1) / 2)
+
+
+def fit(rows: Sequence[Row], without: Collection[str] = ()) -> dict[str, Fit]:
+    """For each of the means that a run may have. Each is believed from where it best meets both targets."""
+    fits = {}
+    for name in MEANS:
+        usable = [
+            row for row in rows if all(need in means(row.patch.facts) for need in name.split(" and ") if need != "code")
+        ]
+        found = _logistic(usable, [n for n, signal in SIGNALS.items() if signal.needs in name and n not in without])
+        curve = trade_off([found.confidence(row.strengths) for row in usable], [row.right for row in usable])
+        least, *_ = max(curve, key=lambda point: min(point[1] / PRECISION, point[2] / RECALL))
+        fits[name] = found._replace(least=round(least, 2))
+    return fits
+
+
+def judged(fits: Mapping[str, Fit], row: Row) -> tuple[float, bool]:
+    """Its confidence, and whether it is believed."""
+    own = fits[means(row.patch.facts)]
+    return (confidence := own.confidence(row.strengths)), confidence >= own.least
