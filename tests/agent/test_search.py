@@ -28,7 +28,6 @@ from reflexi.agent.proposers.rewrites import redrafts, rewrite
 from reflexi.agent.proposers.rules import Slips
 from reflexi.agent.proposers.splice import join
 from reflexi.agent.proposers.strategies import Strategy
-from reflexi.agent.ranking import doubt
 from reflexi.agent.ranking.attempts import Attempt
 from reflexi.agent.testing.judge import Verdict
 from reflexi.agent.testing.locate import locate
@@ -132,14 +131,11 @@ def test_the_chosen_patch_is_small_and_agrees_with_the_majority(proposer):
     ]
 
 
-def test_cutting_a_block_is_doubted_however_likely_the_result(proposer):
-    source, report = (
-        Source.decode("m.py", "\n".join([*CODE[:3], "    log(xs)", CODE[3]]).encode()),
-        proposer().site.report,
-    )
-    cuts = (Patch.of(source, [Edit(*rows, ())], "deletion") for rows in ((1, 3), (3, 4)))
-    attempts = (Attempt(report, cut, Verdict("passes"), naturalness=30) for cut in cuts)
-    assert [doubt.second_looks(POLICY, attempt, rivalled=False) for attempt in attempts] == [1, 0]
+def test_cutting_a_block_counts_against_a_patch(proposer):
+    source, found = Source.decode("m.py", "\n".join([*CODE[:3], "    log(xs)", CODE[3]]).encode()), proposer()
+    cuts = [Patch.of(source, [Edit(*rows, ())], "deletion") for rows in ((1, 3), (3, 4))]
+    block, line = (found.run.ranking.score(Attempt(found.site.report, c, Verdict("passes"))) + c.size for c in cuts)
+    assert block < line == 0
 
 
 class Scripted:

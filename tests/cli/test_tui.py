@@ -8,7 +8,7 @@ import re
 from pathlib import Path
 
 import pytest
-from reflexi.cli.tui.session import mentions
+from reflexi.cli.tui.requests import mentions
 
 from reflexi.agent.code.patch import FileChange
 from reflexi.agent.events import Counts, Outcome

@@ -45,7 +45,7 @@ def tiny(folder, kind, **options):
         tokenizer_object=tokenizer, eos_token="<|im_end|>", chat_template=TEMPLATE
     )
     sizes = {"hidden_size": 64, "intermediate_size": 96, "num_attention_heads": 4, "num_key_value_heads": 2}
-    config = transformers.AutoConfig.for_model(kind, vocab_size=320, num_hidden_layers=2, **sizes, **options)
+    config = transformers.AutoConfig.for_model(kind, **{"vocab_size": 320, "num_hidden_layers": 2} | sizes | options)
     torch.manual_seed(0)
     model = transformers.AutoModelForCausalLM.from_config(config).eval()
     for parameter in model.parameters():  # Biases and norms too, or dropping one would go unseen.

@@ -126,7 +126,7 @@ class Ranking:
                 )
             rivals[0].approval, rivals[1].approval = (first - second) / 2, (second - first) / 2
 
-    def _examined(self, attempt: Attempt) -> Facts:
+    def examined(self, attempt: Attempt) -> Facts:
         """The model is asked about every edit since the search began, unless the patch has credit in its place."""
         facts, gain = attempt.facts or self._examiner.examine(attempt), self._weigh(attempt)
         if attempt.patch.credit >= self._policy.evident_credit:
@@ -144,7 +144,7 @@ class Ranking:
         finalists, policy = tidied(self._attempts, self._reader, self._policy, passing), self._policy
         for finalist in finalists:
             finalist.approval = 0
-            finalist.facts = self._examined(finalist)
+            finalist.facts = self.examined(finalist)
         voters = {finalist: finalist.facts.after for finalist in finalists if finalist.facts and finalist.facts.after}
         for voter, share in zip(voters, behaviour.support(behaviour.ballots([*voters.values()])), strict=True):
             voter.support = share

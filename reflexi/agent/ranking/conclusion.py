@@ -15,6 +15,7 @@ from reflexi.agent.ranking.attempts import Attempt
 from reflexi.agent.ranking.examining import Examiner
 from reflexi.agent.ranking.shrinking import without_needless_edits
 from reflexi.agent.testing import evidence
+from reflexi.agent.testing.formatting import formatted
 from reflexi.agent.testing.judge import Judge, Verdict
 from reflexi.agent.testing.report import FLAKY, TestReport
 from reflexi.agent.testing.results import Result
@@ -41,6 +42,8 @@ def confirm(judge: Judge, first: TestReport, attempt: Attempt) -> bool:
     with suppress(Stopped):
         if attempt.report.changed and first.failing and not first.changed:
             attempt.whole = without_needless_edits(judge, first, attempt.whole, len(first.failing) - attempt.remaining)
+        if attempt.patch.origin != "user":
+            attempt.whole = formatted(judge.runner, attempt.whole)
         if (results := judge.confirm(first, attempt.whole)) is None:
             return False
         unmended = sum(not _mended(result, results, first) for result in first.failing)

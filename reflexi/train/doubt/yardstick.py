@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import asdict, dataclass, replace
-from itertools import zip_longest
+from itertools import islice, zip_longest
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -23,22 +23,20 @@ from reflexi.agent.proposers.strategies import Strategy
 from reflexi.agent.ranking.attempts import Attempt
 from reflexi.agent.ranking.signals import Facts
 from reflexi.agent.testing import evidence
-from reflexi.agent.testing.behaviour import Observation
+from reflexi.agent.testing.behaviour import Observation, alike
 from reflexi.agent.testing.locate import locate
 from reflexi.agent.testing.report import TestReport
 from reflexi.agent.workflows.fix import Repair
+from reflexi.train.data.injection import bugs
 from reflexi.train.data.tasks import Task, rows
 from reflexi.train.data.workspace import runner_for, workspace
 from reflexi.train.doubt.situations import REAL, WEAK, Situation, situations
 from reflexi.train.doubt.truth import Truth, Truths
 
 VERSION = 1
-SECONDS, RIGHT_KEPT, WRONG_KEPT = 60, 2, 3
-FORKED_SHARE, CRITIC_SHARE = 0.25, 0.12  # Of the situations. Each costs as much as all the rest.
-# The critic is asked apart, and rivals that only shrinking would find are not worth their time here.
-STRATEGY = Strategy(
-    [Slips, Forks], replace(POLICY, close=0, finalists=4, fork_batches=4, rules_effort=120, tidying_effort=30)
-)
+SECONDS, RIGHT_KEPT, WRONG_KEPT, NEAR_MISSES, NEAR_MISSES_TRIED = 60, 3, 4, 2, 30
+FORKED_SHARE, CRITIC_SHARE = 0.15, 0.1  # Of the situations. Each costs as much as all the rest.
+STRATEGY = Strategy([Slips, Forks], replace(POLICY, fork_batches=4, rules_effort=100))
 
 
 @dataclass(frozen=True)
@@ -80,6 +78,21 @@ def _search(run: Run, first: TestReport) -> Iterator[Attempt | None]:
             proposer.turns += 10  # The next turn is another's.
 
 
+def _near_misses(run: Run, first: TestReport, answer: Patch) -> Iterator[Attempt]:
+    """The true fix with a slip in it, as a model that nearly has it would write."""
+    (fixed,), (_, edit) = answer.sources, answer.edits[0]
+    unit, rows = fixed.unit_at(edit.start), range(edit.start, edit.start + len(edit.lines))
+    slips = (
+        [bug.edit for bug in bugs(fixed, unit) if bug.edit.start in rows and bug.edit.stop in (*rows, rows.stop)]
+        if unit
+        else []
+    )
+    for slip in run.rng.sample(slips, min(len(slips), NEAR_MISSES_TRIED)):
+        patch = Patch.between(first.scope.originals, [fixed.edited(slip)], "near miss")
+        if (attempt := run.attempts.test(first, patch)) and attempt.passes:
+            yield attempt
+
+
 def _critic(run: Run, attempt: Attempt) -> float:
     """The log-odds that a model that reads the function, the failure and the diff calls the patch right."""
     report, (source, unit, _) = attempt.report, attempt.patch.places[0]
@@ -93,20 +106,20 @@ def _critic(run: Run, attempt: Attempt) -> float:
 
 
 def _passing(run: Run, first: TestReport, situation: Situation) -> list[Attempt]:
-    code = Source.decode(situation.task.path, situation.answer.encode())
-    answer = Patch.between(first.scope.originals, [code], "maintainers" if situation.kind == REAL else "answer")
+    """The answer first, then the most promising of what the search finds, and some near misses."""
+    real, code = situation.kind == REAL, Source.decode(situation.task.path, situation.answer.encode())
+    answer = Patch.between(first.scope.originals, [code], "maintainers" if real else "answer")
     # Like a capable model's, a maintainer's patch is taken whole, and its likelihood is not asked.
-    answer = replace(answer, credit=POLICY.reasoned_credit * (situation.kind == REAL))
-    found = [*_search(run, first)]
-    small = situation.kind == REAL or (len(answer.places) == 1 and answer.size < POLICY.short_code)
-    found.append(run.attempts.test(first, answer) or run.attempts.find(first, answer) if small else None)
-    if passing := list(dict.fromkeys(attempt for attempt in found if attempt and attempt.passes)):
-        run.ranking.rank(passing)
-    return [attempt for attempt in run.ranking.passing if attempt.facts]
+    answer = replace(answer, credit=POLICY.reasoned_credit * real)
+    usable = real or (len(answer.places) == 1 and answer.size < POLICY.short_code)
+    found = sorted((a for a in _search(run, first) if a and a.passes), key=lambda attempt: attempt.promise)
+    own = run.attempts.test(first, answer) or run.attempts.find(first, answer) if usable else None
+    near = _near_misses(run, first, answer) if own and situation.kind == WEAK else ()
+    return [a for a in dict.fromkeys([own, *found[:2], *islice(near, NEAR_MISSES), *found[2:6]]) if a and a.passes]
 
 
 def _labelled(situation: Situation, truth: Truth, model: Chat, python: str, rng: Random) -> Iterator[Labelled]:
-    """The best right and wrong patches. None has a right rival, as when the true fix is out of reach."""
+    """No patch has a right rival, so a wrong one stands as it would with the true fix out of reach."""
     task, asks = situation.task, rng.random() < CRITIC_SHARE
     project = (
         Path(task.project).name.rpartition("-")[0] if task.project else "HumanEvalFix" if task.hidden else "Refactory"
@@ -114,17 +127,24 @@ def _labelled(situation: Situation, truth: Truth, model: Chat, python: str, rng:
     with workspace(task) as root, closing(runner_for(root, task.path, task.test, python, SECONDS)) as runner:
         if not (first := runner.report({})).failing:
             return
-        run = Repair(runner, model, STRATEGY, rng.randrange(2**32)).start(STRATEGY)
-        passing = sorted(_passing(run, first, situation), key=run.ranking.score, reverse=True)
-        had_bug = situation.kind in (REAL, WEAK)
+        run, had_bug = (
+            Repair(runner, model, STRATEGY, rng.randrange(2**32)).start(STRATEGY),
+            situation.kind in (REAL, WEAK),
+        )
+        passing = _passing(run, first, situation)
         faults = {a: truth.fault(a.patch.sources[0].data) if had_bug else "the code was right" for a in passing}
-        wrong = [attempt for attempt in passing if faults[attempt]]
-        for attempt in [*[a for a in passing if a not in wrong][:RIGHT_KEPT], *wrong[:WRONG_KEPT]]:
-            assert attempt.facts
-            patch, facts = attempt.patch, replace(attempt.facts, lead=run.ranking.lead(attempt, wrong))
-            text, critic = diff(patch.changes).decode(), _critic(run, attempt) if asks else None
-            about = task.id, project, situation.kind, patch.origin, patch.size, text
-            yield Labelled(*about, faults[attempt], run.ranking.score(attempt), critic, facts)
+        right, wrong = (
+            [a for a in passing if not faults[a]][:RIGHT_KEPT],
+            [a for a in passing if faults[a]][:WRONG_KEPT],
+        )
+        known = {attempt: run.ranking.examined(attempt) for attempt in [*right, *wrong]}
+        for attempt, facts in known.items():
+            attempt.facts = facts
+        for attempt, facts in known.items():
+            lead = run.ranking.lead(attempt, [rival for rival in wrong if not alike(facts.after, known[rival].after)])
+            patch, critic = attempt.patch, _critic(run, attempt) if asks else None
+            about = task.id, project, situation.kind, patch.origin, patch.size, diff(patch.changes).decode()
+            yield Labelled(*about, faults[attempt], run.ranking.score(attempt), critic, replace(facts, lead=lead))
 
 
 def collect(
