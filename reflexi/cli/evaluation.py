@@ -31,8 +31,8 @@ from reflexi.train.evaluation.summary import Estimate, Summary, summarize
 VERSION = 1
 # What each mode calls an answer that is offered, and one that is right.
 MODES = {
-    "fix": ("pass visible tests", "pass hidden too"),
-    "locate": ("pass visible tests", "pass hidden too"),
+    "fix": ("called fixed", "pass hidden tests"),
+    "locate": ("called fixed", "pass hidden tests"),
     "untested": ("patch suggested", "mended"),
     "right": ("patch suggested", "still right"),
     "write": ("pass the examples", "pass@1"),

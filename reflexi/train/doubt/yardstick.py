@@ -82,11 +82,8 @@ def _near_misses(run: Run, first: TestReport, answer: Patch) -> Iterator[Attempt
     """The true fix with a slip in it, as a model that nearly has it would write."""
     (fixed,), (_, edit) = answer.sources, answer.edits[0]
     unit, rows = fixed.unit_at(edit.start), range(edit.start, edit.start + len(edit.lines))
-    slips = (
-        [bug.edit for bug in bugs(fixed, unit) if bug.edit.start in rows and bug.edit.stop in (*rows, rows.stop)]
-        if unit
-        else []
-    )
+    possible = (bug.edit for bug in (bugs(fixed, unit) if unit else ()))
+    slips = [slip for slip in possible if slip.start in rows and slip.stop <= rows.stop]
     for slip in run.rng.sample(slips, min(len(slips), NEAR_MISSES_TRIED)):
         patch = Patch.between(first.scope.originals, [fixed.edited(slip)], "near miss")
         if (attempt := run.attempts.test(first, patch)) and attempt.passes:
@@ -96,10 +93,8 @@ def _near_misses(run: Run, first: TestReport, answer: Patch) -> Iterator[Attempt
 def _critic(run: Run, attempt: Attempt) -> float:
     """The log-odds that a model that reads the function, the failure and the diff calls the patch right."""
     report, (source, unit, _) = attempt.report, attempt.patch.places[0]
-    code, failure = (
-        "\n".join(source.lines[unit.start : unit.stop])[-900:],
-        evidence.failure_text(report, report.failing[0]),
-    )
+    code = "\n".join(source.lines[unit.start : unit.stop])[-900:]
+    failure = evidence.failure_text(report, report.failing[0])
     edits = " ".join(evidence.describe_edits(attempt.patch))[:400]
     request = f"{code}\n\n{failure[:400]}\n\nA patch makes that test pass. {edits}\nIs it the right fix? Say Yes or No."
     return run.model.replies(Prompt("You review patches.", request), 1, run.rng, run.runner.clock).odds("Yes", "No")[0]
@@ -121,22 +116,15 @@ def _passing(run: Run, first: TestReport, situation: Situation) -> list[Attempt]
 def _labelled(situation: Situation, truth: Truth, model: Chat, python: str, rng: Random) -> Iterator[Labelled]:
     """No patch has a right rival, so a wrong one stands as it would with the true fix out of reach."""
     task, asks = situation.task, rng.random() < CRITIC_SHARE
-    project = (
-        Path(task.project).name.rpartition("-")[0] if task.project else "HumanEvalFix" if task.hidden else "Refactory"
-    )
+    project = Path(task.project or "").name.rpartition("-")[0] or ("HumanEvalFix" if task.hidden else "Refactory")
     with workspace(task) as root, closing(runner_for(root, task.path, task.test, python, SECONDS)) as runner:
         if not (first := runner.report({})).failing:
             return
-        run, had_bug = (
-            Repair(runner, model, STRATEGY, rng.randrange(2**32)).start(STRATEGY),
-            situation.kind in (REAL, WEAK),
-        )
-        passing = _passing(run, first, situation)
+        run = Repair(runner, model, STRATEGY, rng.randrange(2**32)).start(STRATEGY)
+        passing, had_bug = _passing(run, first, situation), situation.kind in (REAL, WEAK)
         faults = {a: truth.fault(a.patch.sources[0].data) if had_bug else "the code was right" for a in passing}
-        right, wrong = (
-            [a for a in passing if not faults[a]][:RIGHT_KEPT],
-            [a for a in passing if faults[a]][:WRONG_KEPT],
-        )
+        right = [attempt for attempt in passing if not faults[attempt]][:RIGHT_KEPT]
+        wrong = [attempt for attempt in passing if faults[attempt]][:WRONG_KEPT]
         known = {attempt: run.ranking.examined(attempt) for attempt in [*right, *wrong]}
         for attempt, facts in known.items():
             attempt.facts = facts
