@@ -30,10 +30,11 @@ CACHE = platformdirs.user_cache_path("reflexi-tests")
 
 def pytest_configure(config):
     """Each worker keeps to its own cores, since two models' threads would spin against each other."""
-    if (worker := getattr(config, "workerinput", None)) and hasattr(os, "sched_setaffinity"):
-        cores = sorted(os.sched_getaffinity(0))
+    cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_setaffinity") else []
+    if cores and (worker := getattr(config, "workerinput", None)):
         os.sched_setaffinity(0, cores[int(worker["workerid"][2:]) % len(cores) :: worker["workercount"]])
-        os.environ["OMP_NUM_THREADS"] = str(len(os.sched_getaffinity(0)))
+    elif cores and (workers := len(config.option.tx)):  # OpenMP reads this as it loads, before a worker gets here.
+        os.environ["OMP_NUM_THREADS"] = str(max(1, len(cores) // workers))
 
 
 @pytest.fixture(scope="session")

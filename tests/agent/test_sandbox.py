@@ -5,6 +5,7 @@ import shlex
 import socket
 import subprocess
 import sys
+import sysconfig
 import tempfile
 from pathlib import Path
 
@@ -140,10 +141,18 @@ def test_all_of_this_as_a_user_who_is_not_root():
     account = {"user": 65534, "group": 65534, "extra_groups": []}
     with tempfile.TemporaryDirectory() as home:
         os.chown(home, 65534, 65534)
-        options = account | {"env": {"HOME": home, "PATH": os.environ["PATH"]}, "cwd": Path(__file__).parents[2]}
-        pytest_as_user = [sys.executable, "-B", "-m", "pytest", "-p", "no:cacheprovider", "-n0", "-q"]
+        # An environment of that user's own, since the way to this one's interpreter may lead through root's home.
+        root, python = Path(__file__).parents[2], f"{home}/venv/bin/python"
+        variables = {"HOME": home, "PATH": os.environ["PATH"]}
+        options = account | {"env": variables, "cwd": root}
+        pytest_as_user = [python, "-B", "-m", "pytest", "-p", "no:cacheprovider", "-n0", "-q"]
         try:
-            subprocess.run([sys.executable, "-c", "import reflexi, pytest"], check=True, **options)
+            subprocess.run(
+                [os.path.realpath(sys.executable), "-m", "venv", "--without-pip", f"{home}/venv"], check=True, **options
+            )
+            (site,) = Path(home).glob("venv/lib/python*/site-packages")
+            (site / "shared.pth").write_text(f"{sysconfig.get_path('purelib')}\n{root}\n")
+            subprocess.run([python, "-c", "import reflexi, pytest"], check=True, **options)
         except OSError, subprocess.CalledProcessError:
             pytest.skip("this checkout or its Python is closed to other users")
         done = subprocess.run([*pytest_as_user, __file__], capture_output=True, text=True, **options)

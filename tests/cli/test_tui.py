@@ -175,7 +175,7 @@ def test_the_worker_stays_warm_until_a_file_changes_and_escape_cancels(repo, dri
 
     async def script(user):
         def imported():
-            return user.app.session.workspace._runner._warm._collected
+            return user.app.session._runner._warm._collected
 
         first = imported()
         await user.type("/test")

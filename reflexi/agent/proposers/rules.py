@@ -10,6 +10,7 @@ from reflexi.agent.code import importing, neighbours
 from reflexi.agent.code.focus import Focus, Version
 from reflexi.agent.code.patch import Patch
 from reflexi.agent.code.syntax import PYTHON
+from reflexi.agent.policy import POLICY
 from reflexi.agent.proposers import borrowing, slips
 from reflexi.agent.proposers.proposer import Proposer, Site, Steps
 from reflexi.agent.ranking.attempts import Attempt
@@ -18,11 +19,11 @@ from reflexi.agent.testing.locate import earlier_versions
 
 
 class Rules(Proposer):
-    """Rules need no context, so one proposer covers a whole function, however long."""
+    """Rules need no context, so one proposer covers a whole function, or hundreds of its lines."""
 
     @staticmethod
     def covers(site: Site) -> Hashable:
-        return site.report, site.place
+        return site.report, site.place, (site.focus.window.start - site.focus.unit.start) // (POLICY.rule_lines // 2)
 
     @cached_property
     def focus(self) -> Focus:
