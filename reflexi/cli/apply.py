@@ -34,12 +34,13 @@ def apply() -> None:
     project = Project.around(Path.cwd())
     store = Store(project.root)
     run = store.latest()
-    if run.doubts:
-        say(f"This patch is in doubt. {' '.join(run.doubts)}", "yellow")
-        if interactive() and ask("Apply it all the same? [y/N] ").lower() not in ("y", "yes"):
-            raise UserError("Nothing was written.")
+    doubts = run.doubts
     if run.staged and not store.holds(run, "before") and not store.holds(run, "after"):
         run = _moved_to_work_tree(project, store, run)
+    if doubts := doubts or run.doubts:
+        say(f"This patch is in doubt. {' '.join(doubts)}", "yellow")
+        if interactive() and ask("Apply it all the same? [y/N] ").lower() not in ("y", "yes"):
+            raise UserError("Nothing was written.")
     store.apply(run)
     console.print(coloured_diff(diff(run.patch)), end="")
     say(f"Applied to {', '.join(run.files)}{', not staged' * run.staged}. reflexi undo takes it back.")

@@ -137,6 +137,23 @@ def test_a_made_up_call_acts_on_nothing(facts):
     assert {pair.new.said for pair in found.pairs} == {"returns None", "tries to call os.remove"}
 
 
+def test_a_made_up_call_leaves_nothing_in_a_database(repo, runner_for):
+    code = """
+        import sqlite3
+
+        def store(number):
+            with sqlite3.connect("made.db") as database:
+                database.execute("create table if not exists made (number)")
+                database.execute("insert into made values (?)", [number])
+            return [number for (number,) in database.execute("select distinct number from made")] * 2
+    """
+    repo.commit(module(code, "assert store(1) == [1]"))
+    judge = Judge(runner := runner_for("shop.py"))
+    patch = change(report := runner.report({}), "shop.py", " * 2", "")
+    Examiner(judge, POLICY).examine(Attempt(report, patch, judge.trial(report, patch)))
+    assert judge.trial(report, patch).kind == "passes"
+
+
 def test_no_call_is_made_up_where_it_could_reach_the_network(facts):
     found = facts(module(STEPS, *STEPS_TESTS), "index += self.count", "raise IndexError(index)", allow=["network"])
     assert not found.before and not found.after
@@ -215,6 +232,8 @@ def test_variations_keep_the_type_and_pictures_tell_values_apart():
         other = near(value := rng.choice(values), rng)
         assert type(other) is type(value)
         assert picture(other) != picture(value) or other == value
+    assert picture({"a": 1, "b": 2}) == picture({"b": 2, "a": 1})
+    assert picture(list(range(450))) != picture(list(range(500)))
     looped = []
     looped.append(looped)
     assert picture(looped) == "[...]"

@@ -8,7 +8,6 @@ import re
 from pathlib import Path
 
 import pytest
-from reflexi.cli.tui.requests import mentions
 
 from reflexi.agent.code.patch import FileChange
 from reflexi.agent.events import Counts, Outcome
@@ -17,6 +16,7 @@ from reflexi.agent.project.settings import Settings
 from reflexi.agent.project.store import Store
 from reflexi.cli.tui.app import ReflexiApp
 from reflexi.cli.tui.hunks import hunks, without
+from reflexi.cli.tui.requests import mentions
 from tests.samples import BUGGY, CALC, FIXED, TEST
 
 pytestmark = pytest.mark.slow

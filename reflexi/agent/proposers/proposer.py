@@ -6,6 +6,8 @@ To add one, subclass Proposer in a file of its own, and name it in a strategy in
         def propose(self) -> Steps:
             focus = self.site.focus
             yield focus.patch([line.replace("== True", "== False") for line in focus.lines], "edit")
+
+`focus.rows` gives each of those lines' numbers, and `site.suspicion` how suspect one is.
 """
 
 from __future__ import annotations

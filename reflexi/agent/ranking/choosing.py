@@ -168,14 +168,17 @@ class Ranking:
         places: dict[object, list[Attempt]] = {}
         for attempt in passing:
             places.setdefault((attempt.report, *(place[:2] for place in attempt.patch.places)), []).append(attempt)
+        cut_short = True
         with suppress(Stopped):
             for place, attempts in places.items():
                 self._finalists[place] = self._chosen([*self._finalists.get(place, []), *attempts])
+            cut_short = False
         ranked = [finalist for finalists in self._finalists.values() for finalist in finalists]
         for attempt in ranked:
             attempt.facts = attempt.facts and replace(attempt.facts, lead=self.lead(attempt, ranked))
         ranked.sort(key=lambda attempt: (bool(self.belief(attempt).doubts), -self.score(attempt)))
-        self.passing = ranked or sorted(passing, key=lambda attempt: attempt.promise)[:1]
+        late = [attempt for attempt in sorted(passing, key=lambda attempt: attempt.promise)[:1] if cut_short]
+        self.passing = list(dict.fromkeys([*ranked, *late]))
         self._model.trace(
             "ranked",
             patches=[{"patch": a.whole, "score": self.score(a), **self.belief(a)._asdict()} for a in self.passing],

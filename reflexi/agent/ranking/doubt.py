@@ -39,7 +39,8 @@ class Belief(NamedTuple):
 
 def means(facts: Facts) -> str:
     """What could be had besides the code, which decides the signals and their weights."""
-    return " and ".join(["model"] * (facts.gain is not None) + ["tracing"] * bool(facts.after)) or "code"
+    traced = any(seen.kind != "acts" for seen in facts.after.values())
+    return " and ".join(["model"] * (facts.gain is not None) + ["tracing"] * traced) or "code"
 
 
 @cache

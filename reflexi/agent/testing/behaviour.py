@@ -70,7 +70,7 @@ def steady(first: Behaviour, second: Behaviour) -> Behaviour:
 
 def alike(one: Behaviour, other: Behaviour) -> bool:
     shared = pairs(one, other)
-    return bool(shared) and not any(pair.differs for pair in shared)
+    return any(pair.old.kind == "returns" for pair in shared) and not any(pair.differs for pair in shared)
 
 
 def support(answers: Sequence[Sequence[object]]) -> list[float]:

@@ -89,6 +89,11 @@ class Repair:
             raise lost
         outcome.tried, outcome.notes = len(run.attempts.tested), [str(lost)] * bool(lost)
         ranked = (run.ranking.passing or [best]) if best else []
+        believed = best and not run.ranking.belief(best).doubts
+        # Beside a patch that is believed, a doubted one is no alternative.
+        ranked = [
+            attempt for attempt in ranked if attempt is best or not (believed and run.ranking.belief(attempt).doubts)
+        ]
         conclude(outcome, first, ranked, run.runner.clock, wished=bool(self.wish))
         if best:
             add_belief(outcome, run.ranking.belief(best))

@@ -162,6 +162,10 @@ def observe(tests: list[list[Recorded]], request: Message) -> dict[str, Message]
     """By each input's key. The tests take turns, so that none uses up the budget."""
     if not hasattr(signal, "setitimer"):
         return {}
+    import resource
+
+    # Native code, such as SQLite's, writes unaudited, and later tests would meet what it left.
+    resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
     observer = Observer(request["used"])
     keys: dict[str, Recorded] = {}
     for call in (call for row in itertools.zip_longest(*tests) for call in row if call):

@@ -10,6 +10,7 @@ import types
 from typing import Any
 
 ROOM, DEPTH = 400, 5
+TIMESTAMP = 1e9  # Rounded, one would look the same in two runs, and then differ in a later one.
 ATOMS = (type(None), bool, int, str, bytes, complex)
 NAMED = (type, types.FunctionType, types.BuiltinFunctionType, types.MethodType, types.ModuleType, types.GeneratorType)
 OWN_WORDS = ("pathlib", "fractions", "datetime", "decimal", "re", "uuid")  # Their `repr` says all.
@@ -43,7 +44,7 @@ class _Painter:
         if kind in ATOMS:
             return "<huge>" if kind is int and value.bit_length() > 4000 else repr(value)
         if kind is float:
-            return repr(float(f"{value:.10g}"))  # The order of a sum changes its last digits.
+            return repr(value if abs(value) > TIMESTAMP else float(f"{value:.10g}"))  # A sum's order moves the rest.
         if issubclass(kind, (*NAMED, enum.Enum)):
             return str(getattr(value, "__name__", None) or getattr(value, "_name_", kind.__name__))
         if self._room < 0 or len(self._open) >= DEPTH or id(value) in self._open:
@@ -58,13 +59,17 @@ class _Painter:
         parts = []
         if base is dict:
             pairs = list(dict.items(value))[:ROOM]
-            parts = ["{" + ", ".join(f"{self.paint(key)}: {self.paint(item)}" for key, item in pairs) + "}"]
+            items = [f"{self.paint(key)}: {self.paint(item)}" for key, item in pairs]
+            parts = ["{" + ", ".join(sorted(items) if kind is dict else items) + "}"]
         elif base in SEQUENCES:
             items = [self.paint(item) for _, item in zip(range(ROOM), base.__iter__(value))]
             inner = ", ".join(sorted(items) if base in (set, frozenset) else items)
+            inner += f" of {base.__len__(value)}" * (len(items) == ROOM)
             parts = [SEQUENCES[base].format(inner + "," * (base is tuple and len(items) == 1))]
         elif base:
             parts = [base.__repr__(value)]
+        elif issubclass(kind, BaseException):
+            parts = [self.paint(value.args)]
         elif issubclass(kind, (io.StringIO, io.BytesIO)) and not value.closed:
             parts = [repr(value.getvalue())]
         elif kind.__module__.split(".")[0] in OWN_WORDS or not (attributes(value) or "__init__" in vars(kind)):
