@@ -2,6 +2,7 @@
 
 import json
 import random
+from contextlib import closing
 from dataclasses import replace
 from textwrap import dedent
 
@@ -18,6 +19,7 @@ from reflexi.agent.sandbox.worker.pictures import picture
 from reflexi.agent.sandbox.worker.variations import near
 from reflexi.agent.testing.formatting import formatted
 from reflexi.agent.testing.judge import Judge
+from reflexi.agent.testing.veto import Veto
 from reflexi.agent.workflows.fix import Repair
 from tests.samples import change, module
 
@@ -194,6 +196,14 @@ def test_a_doubted_patch_does_not_end_the_search(repo, runner_for, model):
     assert (outcome.status, outcome.doubts) == ("fixed", [])
     assert b"+= price" in outcome.patch["shop.py"].after
     assert "seems wrong" in objections[1] and "`total(" in objections[1]
+
+
+@pytest.mark.slow
+def test_the_projects_tests_veto_what_another_command_lets_through(repo, runner_for):
+    repo.commit(module("def label(name):\n    return name.strip().lower()\n", "assert label('A') == 'a'"))
+    report = (runner := runner_for("shop.py", test="! grep -n strip.*lower shop.py")).report({})
+    with closing(Veto(runner)) as veto:
+        assert [veto.forbids(change(report, "shop.py", call, "")) for call in (".lower()", ".strip()")] == [True, False]
 
 
 @pytest.mark.slow

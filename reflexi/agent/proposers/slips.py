@@ -52,6 +52,9 @@ def _in_line(focus: Focus, row: int) -> Iterator[tuple[float, str]]:
             for new in replacements:
                 text = new(match) if callable(new) else match.expand(new)
                 yield cost, line[: match.start()] + text + line[match.end() :]
+    if "async" in words(focus.source.lines[focus.unit.start : focus.unit.body]):
+        calls = re.finditer(r"(?<![\w.])(?<!await )[\w.]+\(", line)
+        yield from ((1.0, f"{line[: call.start()]}await {line[call.start() :]}") for call in calls)
     known = sorted(
         (n for n in variables if min(variables[n], default=math.inf) <= row),
         key=lambda n: min(abs(row - r) for r in variables[n]),

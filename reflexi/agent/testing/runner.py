@@ -64,6 +64,9 @@ class TestRunner:
             scope = replace(scope, project=replace(scope.project, chosen_python=settings.python))
         return cls(scope, settings.test, Allowances.parse(settings.allow, sandbox=settings.sandbox), clock)
 
+    def with_own_tests(self) -> TestRunner:
+        return TestRunner(self.scope, None, self._allowances, self.clock)
+
     def new_sandbox(self, hash_seed: int = 0) -> Sandbox:
         return Sandbox(self.scope.project, self._allowances, self.clock, hash_seed)
 

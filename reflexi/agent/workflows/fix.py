@@ -1,7 +1,7 @@
 """Mends what fails, or carries out an instruction where nothing does."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from random import Random
 
@@ -20,10 +20,12 @@ from reflexi.agent.ranking.attempts import Attempts
 from reflexi.agent.ranking.choosing import Ranking
 from reflexi.agent.ranking.conclusion import add_belief, conclude
 from reflexi.agent.testing import evidence
+from reflexi.agent.testing.discovery import commands
 from reflexi.agent.testing.judge import Judge
 from reflexi.agent.testing.locate import locate
 from reflexi.agent.testing.report import TestReport
 from reflexi.agent.testing.runner import TestRunner
+from reflexi.agent.testing.veto import Veto
 from reflexi.agent.workflows import instruct
 
 
@@ -65,7 +67,10 @@ class Repair:
             self.first = self.runner.report(dict(self.base))
             yield evidence.checked(self.first)
         if (first := self.first) and (first.failing or self.wish):
-            yield from self._search(first, outcome)
+            with closing(own := Veto(self.runner)):
+                given, commanded = self.veto, first.collected.commands and None in commands(self.runner.scope)
+                searching = replace(self, veto=lambda patch: given(patch) or own.forbids(patch)) if commanded else self
+                yield from searching._search(first, outcome)
         else:
             conclude(outcome, first, [], clock)
         yield replace(outcome, tokens=self.model.tokens - tokens, model=self.model.name, seconds=clock.elapsed)
