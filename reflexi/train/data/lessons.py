@@ -118,4 +118,6 @@ def injected(exercise: Exercise, count: int, rng: Random) -> Iterator[Task]:
     possible = [bug for unit in source.units if unit.title == functions[-1].name for bug in bugs(source, unit)]
     for kind, edit in one_of_each(possible, count, rng):
         files = {SCRATCH_FILE: source.edited(edit).text, "test_solution.py": test}
-        yield Task(f"{exercise.id}#{kind}", SCRATCH_FILE, files, reference=source.text, group=kind)
+        yield Task(
+            f"{exercise.id}#{kind}", SCRATCH_FILE, files, function=functions[-1].name, reference=source.text, group=kind
+        )

@@ -17,7 +17,7 @@ from reflexi.train.data.tasks import Task
 
 REAL, WEAK, WRONG, FLAKY = "real bug", "weak suite", "wrong test", "flaky test"
 KEPT = (0, 0, 1, 2, 4, 12)  # How many passing tests a weakened suite has.
-LOOSENED_SHARE, WRONG_SHARE, FLAKY_SHARE = 0.7, 0.5, 0.1
+LOOSENED_SHARE, WRONG_SHARE, FLAKY_SHARE = 0.7, 0.7, 0.15
 DICE = "assert __import__('random').random() < 0.1"
 
 

@@ -57,7 +57,10 @@ class Truth:
             Examiner(Judge(self._reference.runner), POLICY),
             functions_of(self._reference.report, change),
         )
-        if not (self._task.project and (tests := examiner.tests_of(self._reference.report, functions))):
+        if self._task.hidden or not (
+            (self._task.project or self._task.function)
+            and (tests := examiner.tests_of(self._reference.report, functions))
+        ):
             return ""
         runs = (
             examiner.observe(self._reference.report, patch, functions, tests) for patch in (Patch(), Patch(), change)

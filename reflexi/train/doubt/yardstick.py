@@ -34,6 +34,7 @@ from reflexi.train.doubt.situations import REAL, WEAK, Situation, situations
 from reflexi.train.doubt.truth import Truth, Truths
 
 VERSION = 1
+NEAR_MISS = "near miss"
 SECONDS, RIGHT_KEPT, WRONG_KEPT, NEAR_MISSES, NEAR_MISSES_TRIED = 60, 3, 4, 2, 30
 FORKED_SHARE, CRITIC_SHARE = 0.15, 0.1  # Of the situations. Each costs as much as all the rest.
 STRATEGY = Strategy([Slips, Forks], replace(POLICY, fork_batches=4, rules_effort=100))
@@ -63,7 +64,9 @@ class Labelled:
 
 
 def load(path: Path) -> list[Labelled]:
-    return [Labelled.parse(patch) for _, row in rows(path) for patch in row["patches"]]
+    """A slip that nothing shows is still a slip, so such a near miss can be called neither right nor wrong."""
+    found = (Labelled.parse(patch) for _, row in rows(path) for patch in row["patches"])
+    return [patch for patch in found if patch.fault or patch.origin != NEAR_MISS]
 
 
 def _search(run: Run, first: TestReport) -> Iterator[Attempt | None]:
@@ -85,7 +88,7 @@ def _near_misses(run: Run, first: TestReport, answer: Patch) -> Iterator[Attempt
     possible = (bug.edit for bug in (bugs(fixed, unit) if unit else ()))
     slips = [slip for slip in possible if slip.start in rows and slip.stop <= rows.stop]
     for slip in run.rng.sample(slips, min(len(slips), NEAR_MISSES_TRIED)):
-        patch = Patch.between(first.scope.originals, [fixed.edited(slip)], "near miss")
+        patch = Patch.between(first.scope.originals, [fixed.edited(slip)], NEAR_MISS)
         if (attempt := run.attempts.test(first, patch)) and attempt.passes:
             yield attempt
 
@@ -113,17 +116,22 @@ def _passing(run: Run, first: TestReport, situation: Situation) -> list[Attempt]
     return [a for a in dict.fromkeys([own, *found[:2], *islice(near, NEAR_MISSES), *found[2:6]]) if a and a.passes]
 
 
+def _project(task: Task) -> str:
+    if task.project:
+        return Path(task.project).name.rpartition("-")[0]
+    return "HumanEvalFix" if task.hidden else "exercises" if task.function else "Refactory"
+
+
 def _labelled(situation: Situation, truth: Truth, model: Chat, python: str, rng: Random) -> Iterator[Labelled]:
     """No patch has a right rival, so a wrong one stands as it would with the true fix out of reach."""
     task, asks = situation.task, rng.random() < CRITIC_SHARE
-    project = Path(task.project or "").name.rpartition("-")[0] or ("HumanEvalFix" if task.hidden else "Refactory")
     with workspace(task) as root, closing(runner_for(root, task.path, task.test, python, SECONDS)) as runner:
         if not (first := runner.report({})).failing:
             return
         run = Repair(runner, model, STRATEGY, rng.randrange(2**32)).start(STRATEGY)
         passing, had_bug = _passing(run, first, situation), situation.kind in (REAL, WEAK)
         faults = {a: truth.fault(a.patch.sources[0].data) if had_bug else "the code was right" for a in passing}
-        right = [attempt for attempt in passing if not faults[attempt]][:RIGHT_KEPT]
+        right = [a for a in passing if not faults[a] and a.patch.origin != NEAR_MISS][:RIGHT_KEPT]
         wrong = [attempt for attempt in passing if faults[attempt]][:WRONG_KEPT]
         known = {attempt: run.ranking.examined(attempt) for attempt in [*right, *wrong]}
         for attempt, facts in known.items():
@@ -131,7 +139,7 @@ def _labelled(situation: Situation, truth: Truth, model: Chat, python: str, rng:
         for attempt, facts in known.items():
             lead = run.ranking.lead(attempt, [rival for rival in wrong if not alike(facts.after, known[rival].after)])
             patch, critic = attempt.patch, _critic(run, attempt) if asks else None
-            about = task.id, project, situation.kind, patch.origin, patch.size, diff(patch.changes).decode()
+            about = task.id, _project(task), situation.kind, patch.origin, patch.size, diff(patch.changes).decode()
             yield Labelled(*about, faults[attempt], run.ranking.score(attempt), critic, replace(facts, lead=lead))
 
 
