@@ -71,7 +71,7 @@ def main() -> None:
     )
     for kind in sorted({row.patch.situation for row in unseen}):
         print(line(kind, fits, part := [row for row in unseen if row.patch.situation == kind]), len(part), "patches")
-    for title, lost in ("no model", {"gain": None}), ("no tracing", {"after": {}}):
+    for title, lost in ("no model", {"likelihood": None}), ("no tracing", {"after": {}}):
         blind = [Row(replace(r.patch, facts=replace(r.patch.facts, **lost)), r.strengths) for r in unseen]
         print(line(title, fits, blind))
     for name in SIGNALS:
@@ -80,8 +80,8 @@ def main() -> None:
     curves = {
         "doubt": ([judged(fits, row)[0] for row in unseen], right),
         "the ranking's score": (
-            [row.patch.score for row in unseen if row.patch.facts.gain is not None],
-            [row.right for row in unseen if row.patch.facts.gain is not None],
+            [row.patch.score for row in unseen if row.patch.facts.likelihood],
+            [row.right for row in unseen if row.patch.facts.likelihood],
         ),
         "the critic": ([row.patch.critic or 0 for row in criticised], [row.right for row in criticised]),
     }

@@ -38,7 +38,7 @@ def test_weighing_agrees_with_reading_and_leaves_the_trunk(engine):
     trunk, other = engine.tokenize(TEXT), engine.tokenize(TEXT.replace("+=", "-="))
     alone = sum(step.logprob for step in engine.read(other, 8))
     engine.read(trunk)
-    assert engine.weigh(other, 8) == pytest.approx(alone, abs=0.25)
+    assert sum(engine.weigh(other, 8)) == pytest.approx(alone, abs=0.25)
     before = engine.usage.tokens
     engine.read(trunk)
     assert engine.usage.tokens == before

@@ -180,17 +180,17 @@ class Engine(Tokenizer):
     def read(self, tokens: Sequence[int], forced: int = 0) -> list[Forced]:
         return list(self.reading(tokens, forced))
 
-    def weigh(self, tokens: Sequence[int], last: int) -> float:
-        """The log-probability of the `last` tokens. Where it can, it reads them aside and leaves the trunk whole."""
+    def weigh(self, tokens: Sequence[int], last: int) -> list[float]:
+        """The log-probabilities of the `last` tokens. Where it can, it reads them aside and leaves the trunk whole."""
         same = min(shared_prefix(self._cached, tokens), len(tokens) - last - 1)
         if not (last and self.forkable and len(tokens) - same <= self._chunk <= self.cells - len(self._cached)):
-            return sum(step.logprob for step in self.read(tokens, last))
+            return [step.logprob for step in self.read(tokens, last)]
         self._release_all()
         self.checkpoint()
         ll.llama_memory_seq_cp(self._memory, 0, 1, 0, same)
         rows = self._decode([(tokens[i], i, 1, i >= len(tokens) - last - 1) for i in range(same, len(tokens) - 1)])
         ll.llama_memory_seq_rm(self._memory, 1, -1, -1)
-        return sum(float(row[token]) - _choices(row)[1] for row, token in zip(rows, tokens[-last:], strict=True))
+        return [float(row[token]) - _choices(row)[1] for row, token in zip(rows, tokens[-last:], strict=True)]
 
     def plant(self, tokens: list[int]) -> None:
         """Make `tokens` the trunk, keeping its branches if it already is."""

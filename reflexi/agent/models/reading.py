@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from functools import cache
+from typing import TYPE_CHECKING, NamedTuple
 
 from reflexi.agent.clock import Clock
 from reflexi.agent.code.focus import Focus
@@ -20,20 +20,32 @@ if TYPE_CHECKING:
     from reflexi.agent.models.engine import Engine, Forced
 
 
+class Likelihood(NamedTuple):
+    """Of an edit, in nats, with neither the old nor the new code in view before it."""
+
+    gain: float
+    """How much likelier the model finds the result than the old code."""
+    surprise: float
+    """At the least likely token of the new code."""
+    old_surprise: float
+    total: float
+
+
 class Reading:
     def __init__(self, engine: Engine, focus: Focus, task: str) -> None:
         self.engine, self.focus = engine, focus
         self.trajectory = Trajectory.begin(engine, focus.source.language.name, task, focus.text)
         self.code, self.opening = self.trajectory.code, self.trajectory.opening
         self.steps: list[Forced] = engine.read(self.opening + self.code, len(self.code))
+        self.likelihood = cache(self._weighed)
 
-    def gain(self, edits: Sequence[Edit]) -> float:
-        """How much likelier the model finds the result than the old code, with neither in view before it."""
+    def _weighed(self, edits: tuple[Edit, ...]) -> Likelihood:
         old, new = self.code, self.engine.tokenize(self.focus.shown_after(edits) + FENCE)
         head, tail = shared_ends(old, new)
         cut = max(min(tail, 1), tail - POLICY.tokens_past_edit)
-        logprob = self.engine.weigh(self.opening + new[: len(new) - cut], len(new) - cut - head)
-        return logprob - sum(step.logprob for step in self.steps[head : len(old) - cut])
+        now = self.engine.weigh(self.opening + new[: len(new) - cut], len(new) - cut - head)
+        was = [step.logprob for step in self.steps[head : len(old) - cut]]
+        return Likelihood(sum(now) - sum(was), -min(now, default=0), -min(was, default=0), -sum(now))
 
 
 class Reader:
@@ -72,9 +84,10 @@ class Reader:
         assert isinstance(self._model, Scorer)
         return self._read(focus, self._model.engine(self._clock))
 
-    def naturalness(self, patch: Patch) -> float | None:
+    def likelihood(self, patch: Patch) -> Likelihood | None:
         """None where the model cannot say."""
         views = [(self.showing(place), place.edits) for place in patch.places]
-        if not (isinstance(self._model, Scorer) and all(view for view, _ in views)):
+        if not (isinstance(self._model, Scorer) and views and all(view for view, _ in views)):
             return None
-        return sum(self.read(view).gain(edits) for view, edits in views if view)
+        gains, *rest = zip(*(self.read(view).likelihood(edits) for view, edits in views if view), strict=True)
+        return Likelihood(sum(gains), *map(max, rest))

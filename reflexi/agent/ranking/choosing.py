@@ -20,15 +20,14 @@ from reflexi.agent.ranking.shrinking import in_view, tidied
 from reflexi.agent.ranking.signals import Facts
 from reflexi.agent.testing import behaviour, evidence
 
-Likelihood = Callable[[Attempt], float | None]
-
 
 class Ranking:
     def __init__(self, attempts: Attempts, reader: Reader, model: Chat, policy: Policy) -> None:
         self._attempts, self._reader, self._model, self._policy = attempts, reader, model, policy
         self._judge, self._examiner = attempts.judge, Examiner(attempts.judge, policy)
         self._finalists: dict[object, list[Attempt]] = {}
-        self.likelihood: Likelihood = self._naturalness
+        self.likelihood: Callable[[Attempt], float | None] = self._naturalness
+        self.read = reader.likelihood
         self.rivalled: set[tuple[Source, Unit]] = set()
         """Where the model has had a turn."""
         self.passing: list[Attempt] = []
@@ -97,7 +96,7 @@ class Ranking:
             return patch.credit
         assigned = {match[1] for _, edit in patch.edits for match in map(ASSIGNMENT.match, edit.lines) if match}
         credit = patch.credit if assigned.isdisjoint(attempt.report.undefined) else policy.history_credit
-        return None if (gain := self._reader.naturalness(patch)) is None else gain + credit
+        return read.gain + credit if (read := self.read(patch)) else None
 
     def _weigh(self, attempt: Attempt) -> float | None:
         if attempt.naturalness is None:
@@ -128,13 +127,12 @@ class Ranking:
 
     def examined(self, attempt: Attempt) -> Facts:
         """The model is asked about every edit since the search began, unless the patch has credit in its place."""
-        facts, gain = attempt.facts or self._examiner.examine(attempt), self._weigh(attempt)
-        if attempt.patch.credit >= self._policy.evident_credit:
-            return replace(facts, gain=None)
-        if facts.gain is not None and attempt.report.first:
-            return facts
-        whole = self._reader.naturalness(attempt.in_all[1]) if attempt.report.first else None
-        return replace(facts, gain=gain if whole is None else whole + attempt.patch.credit)
+        facts, naturalness = attempt.facts or self._examiner.examine(attempt), self._weigh(attempt)
+        asked = self._policy.doubts and attempt.patch.credit < self._policy.evident_credit
+        if not (asked and naturalness is not None and (read := self.read(attempt.in_all[1]))):
+            return replace(facts, likelihood=None)
+        self._model.trace("read", patch=attempt.whole, likelihood=read)
+        return replace(facts, likelihood=read if attempt.report.first else read._replace(gain=naturalness))
 
     def lead(self, attempt: Attempt, rivals: Sequence[Attempt]) -> float | None:
         return min((self.score(attempt) - self.score(rival) for rival in rivals if rival is not attempt), default=None)

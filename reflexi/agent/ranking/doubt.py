@@ -40,7 +40,7 @@ class Belief(NamedTuple):
 def means(facts: Facts) -> str:
     """What could be had besides the code, which decides the signals and their weights."""
     traced = any(seen.kind != "acts" for seen in facts.after.values())
-    return " and ".join(["model"] * (facts.gain is not None) + ["tracing"] * traced) or "code"
+    return " and ".join(["model"] * bool(facts.likelihood) + ["tracing"] * traced) or "code"
 
 
 @cache
@@ -57,7 +57,7 @@ def _dissent(facts: Facts) -> list[str]:
     documented = any(
         seen.holds and key in facts.after and not facts.after[key].holds for key, seen in facts.before.items()
     )
-    usual = facts.gain is not None and facts.gain + max(0, facts.growth) < 0
+    usual = bool(facts.likelihood and facts.likelihood.gain + max(0, facts.growth) < 0)
     witnesses = ["its docstring"] * documented + ["what the model expects"] * usual
     witnesses += [f"{facts.agreeing} passing test{'s' * (facts.agreeing > 1)}"] * bool(witnesses and facts.agreeing)
     return [WRONG_TEST.format(" and ".join(witnesses))] * bool(witnesses and facts.mended == 1 and not facts.crashed)

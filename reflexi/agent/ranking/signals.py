@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 
 from reflexi.agent.code.ingredients import Ingredients
 from reflexi.agent.code.syntax import language_of
+from reflexi.agent.models.reading import Likelihood
 from reflexi.agent.testing.behaviour import Behaviour, Observation, Pair, pairs
 
 
@@ -20,8 +21,7 @@ class Facts:
     """Each edited function's path, and its lines before and after."""
     before: Behaviour
     after: Behaviour
-    gain: float | None = None
-    """How much likelier the model finds it than the old code, in nats."""
+    likelihood: Likelihood | None = None
     lead: float | None = None
     """Its score, less that of the best passing patch that behaves otherwise."""
     stranded: int = 0
@@ -82,7 +82,7 @@ def _dropped(facts: Facts, kind: str, reason: str) -> Sign:
 
 def unlikely(facts: Facts) -> Sign:
     """Longer code is less likely, right or not, so its growth is allowed for."""
-    gain = (facts.gain or 0) + 0.5 * facts.growth
+    gain = (facts.likelihood.gain if facts.likelihood else 0) + 0.5 * facts.growth
     return Sign(math.asinh(-gain / 3), "The model finds it no likelier than the old code." * (gain < 3))
 
 
@@ -133,7 +133,7 @@ def ignores_input(facts: Facts) -> Sign:
 
 
 def contradicts_docs(facts: Facts) -> Sign:
-    wrong = [seen for seen in facts.after.values() if seen.holds is False]
+    wrong = [seen for seen in facts.after.values() if seen.holds is False and seen.kind == "returns"]
     broken = [pair for pair in pairs(facts.before, facts.after) if pair.old.holds and not pair.new.holds]
     reason = f"It {'breaks' if broken else 'does not satisfy'} an example in the docstring."
     return Sign(bool(broken) + bool(wrong), reason, broken[0] if broken else next(iter(wrong), None))

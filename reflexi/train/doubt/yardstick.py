@@ -14,6 +14,7 @@ from reflexi.agent.code.patch import Patch, diff
 from reflexi.agent.code.source import Source
 from reflexi.agent.errors import UserError
 from reflexi.agent.models.chat import Chat, Prompt
+from reflexi.agent.models.reading import Likelihood
 from reflexi.agent.policy import POLICY
 from reflexi.agent.proposers.agenda import Agenda
 from reflexi.agent.proposers.corrections import Forks
@@ -35,7 +36,7 @@ from reflexi.train.doubt.truth import Truth, Truths
 
 VERSION = 1
 NEAR_MISS = "near miss"
-SECONDS, RIGHT_KEPT, WRONG_KEPT, NEAR_MISSES, NEAR_MISSES_TRIED = 60, 3, 4, 2, 30
+SECONDS, RIGHT_KEPT, WRONG_KEPT, NEAR_MISSES, NEAR_MISSES_TRIED = 60, 3, 3, 1, 30
 FORKED_SHARE, CRITIC_SHARE = 0.15, 0.1  # Of the situations. Each costs as much as all the rest.
 STRATEGY = Strategy([Slips, Forks], replace(POLICY, fork_batches=4, rules_effort=100))
 
@@ -59,6 +60,7 @@ class Labelled:
     def parse(cls, fields: dict[str, Any]) -> "Labelled":
         facts = fields["facts"]
         facts |= {side: {key: Observation(*seen) for key, seen in facts[side].items()} for side in ("before", "after")}
+        facts["likelihood"] = facts["likelihood"] and Likelihood(*facts["likelihood"])
         fields["facts"] = Facts(**facts)
         return cls(**fields)
 

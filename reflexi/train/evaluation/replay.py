@@ -12,6 +12,7 @@ from reflexi.agent.code.patch import Patch
 from reflexi.agent.code.source import Edit
 from reflexi.agent.errors import UserError
 from reflexi.agent.models.chat import Chat, Prompt
+from reflexi.agent.models.reading import Likelihood
 from reflexi.agent.policy import POLICY
 from reflexi.agent.proposers.proposer import Proposer, Site, Steps
 from reflexi.agent.proposers.strategies import Strategy
@@ -83,6 +84,9 @@ class Replay(Proposer):
         weighed = [event for event in self._events if event["event"] == "weighed"]
         known = {str(self._patch(event["patch"]).changes): event["naturalness"] for event in weighed}
         self.run.ranking.likelihood = lambda attempt: known.get(str(attempt.whole.changes), NEVER_WEIGHED)
+        read = (event for event in self._events if event["event"] == "read")
+        readings = {str(self._patch(event["patch"]).changes): Likelihood(*event["likelihood"]) for event in read}
+        self.run.ranking.read = lambda patch: readings.get(str(patch.changes))
         yield from list(self._groups())[self.turns]
 
 

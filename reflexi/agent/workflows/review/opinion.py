@@ -24,4 +24,4 @@ def surprises(reading: Reading, policy: Policy) -> list[Patch]:
 
 def confidence(reading: Reading, patch: Patch) -> float:
     """In nats. Shorter or more familiar code is likelier, right or not, so a change's size counts against it."""
-    return reading.gain([edit for _, edit in patch.edits]) - patch.size - 2 * patch.lost[0]
+    return reading.likelihood(tuple(edit for _, edit in patch.edits)).gain - patch.size - 2 * patch.lost[0]
