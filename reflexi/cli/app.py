@@ -4,6 +4,7 @@ import os
 import sys
 import time
 import traceback
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, NoReturn
 
@@ -90,6 +91,7 @@ def fix(
     ] = None,
     apply: Annotated[bool, Option("--apply", help="Write the patch if it fixes the failures.")] = False,
     as_json: Json = False,
+    form: Annotated[str, Option("--format", metavar="NAME", help="diff, json, github or sarif.")] = "diff",
     model: ModelOption = None,
     server: ServerOption = None,
     critic: Critic = None,
@@ -114,7 +116,9 @@ def fix(
         "seed": seed,
     }
     limits = {"python": python, "allow": allow, "sandbox": False if no_sandbox else None}
-    raise typer.Exit(run_fix(paths or [], message, apply, as_json, STARTED, trace, **flags, **limits))
+    raise typer.Exit(
+        run_fix(paths or [], message, apply, "json" if as_json else form, STARTED, trace, **flags, **limits)
+    )
 
 
 @app.command()
@@ -277,7 +281,10 @@ def releases(earlier: Folder, later: Folder, output: TaskFile, python: Python = 
 
 def _fail(message: str) -> int:
     say(f"reflexi: {message}", "red")
-    if sys.argv[1:2] in (["fix"], ["write"]) and "--json" in sys.argv:
+    if sys.argv[1:2] in (["fix"], ["write"]) and {"--json", "--format=json"} & {
+        *sys.argv,
+        *map("=".join, pairwise(sys.argv)),
+    }:
         print_json(Outcome("error", seconds=time.monotonic() - STARTED), error=message)
     return 2
 

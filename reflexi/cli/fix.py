@@ -2,7 +2,7 @@
 
 import signal
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +13,11 @@ from reflexi.agent.project import settings
 from reflexi.agent.project.scope import Scope
 from reflexi.agent.project.store import Store
 from reflexi.agent.session import Request, Session
-from reflexi.cli import models, report
+from reflexi.cli import annotations, models, report
 from reflexi.cli.progress import Progress
 from reflexi.cli.terminal import ask, interactive, say
+
+FORMATS = ("diff", "json", "github", "sarif")
 
 
 @contextmanager
@@ -28,9 +30,7 @@ def interruptible(clock: Clock) -> Iterator[None]:
         signal.signal(signal.SIGINT, previous)
 
 
-def fix(
-    paths: list[str], wish: str | None, apply: bool, as_json: bool, started: float, trace: Path | None, **flags: Any
-) -> int:
+def _search(paths: list[str], request: Request, started: float, **flags: Any) -> tuple[Outcome, Path]:
     scope = Scope.of(paths)
     chosen = settings.load(scope.project.root, scope.project.folder, **flags)
     clock = Clock(chosen.time_limit, started)
@@ -43,21 +43,38 @@ def fix(
             runner.prepare()  # First, since importing llama.cpp would hold it up.
         model.start()
         with interruptible(clock):
-            outcome = Progress(clock).follow(session.fix(scope, model, Request(wish, trace=trace)))
-    if not as_json:
-        report.print_diff(outcome)
-    report.print_account(outcome)
+            return Progress(clock).follow(session.fix(scope, model, request)), scope.project.root
+
+
+def _saved(outcome: Outcome, root: Path, apply: bool, as_json: bool, wished: bool) -> tuple[bool, str | None]:
+    """Whether the patch was applied, and what went wrong."""
     applied, error = False, None
     try:
-        applied = _deliver(outcome, Store(scope.project.root), apply, as_json, bool(wish))
+        applied = _deliver(outcome, Store(root), apply, as_json, wished)
     except OSError as failure:
         error = f"The run could not be saved ({failure.strerror}), so nothing was written: free some of the disk."
     except UserError as refusal:
         error = str(refusal)
     if error:  # The patch is still worth having.
         say(f"reflexi: {error}", "red")
-    if as_json:
+    return applied, error
+
+
+def fix(
+    paths: list[str], wish: str | None, apply: bool, form: str, started: float, trace: Path | None, **flags: Any
+) -> int:
+    if form not in FORMATS:
+        raise UserError(f"There is no format {form}: choose from {', '.join(FORMATS)}.")
+    with annotations.github_log() if form == "github" else nullcontext():
+        outcome, root = _search(paths, Request(wish, trace=trace), started, **flags)
+        if form in ("diff", "github"):
+            report.print_diff(outcome)
+        report.print_account(outcome)
+        applied, error = _saved(outcome, root, apply, form != "diff", bool(wish))
+    if form == "json":
         report.print_json(outcome, applied=applied, error=error)
+    elif form != "diff":
+        (annotations.print_github if form == "github" else annotations.print_sarif)(outcome)
     return EXIT_CODES["error" if error and apply and outcome.patch else outcome.status]
 
 
