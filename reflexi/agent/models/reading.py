@@ -27,8 +27,6 @@ class Likelihood(NamedTuple):
     """How much likelier the model finds the result than the old code."""
     surprise: float
     """At the least likely token of the new code."""
-    old_surprise: float
-    total: float
 
 
 class Reading:
@@ -44,8 +42,8 @@ class Reading:
         head, tail = shared_ends(old, new)
         cut = max(min(tail, 1), tail - POLICY.tokens_past_edit)
         now = self.engine.weigh(self.opening + new[: len(new) - cut], len(new) - cut - head)
-        was = [step.logprob for step in self.steps[head : len(old) - cut]]
-        return Likelihood(sum(now) - sum(was), -min(now, default=0), -min(was, default=0), -sum(now))
+        was = sum(step.logprob for step in self.steps[head : len(old) - cut])
+        return Likelihood(sum(now) - was, -min(now, default=0))
 
 
 class Reader:
@@ -89,5 +87,5 @@ class Reader:
         views = [(self.showing(place), place.edits) for place in patch.places]
         if not (isinstance(self._model, Scorer) and views and all(view for view, _ in views)):
             return None
-        gains, *rest = zip(*(self.read(view).likelihood(edits) for view, edits in views if view), strict=True)
-        return Likelihood(sum(gains), *map(max, rest))
+        gains, surprises = zip(*(self.read(view).likelihood(edits) for view, edits in views if view), strict=True)
+        return Likelihood(sum(gains), max(surprises))

@@ -12,6 +12,8 @@ from reflexi.agent.code.syntax import language_of
 from reflexi.agent.models.reading import Likelihood
 from reflexi.agent.testing.behaviour import Behaviour, Observation, Pair, pairs
 
+NATS_A_LEXEME, USUAL_SURPRISE = 1.5, 3
+
 
 @dataclass(frozen=True)
 class Facts:
@@ -82,8 +84,14 @@ def _dropped(facts: Facts, kind: str, reason: str) -> Sign:
 
 def unlikely(facts: Facts) -> Sign:
     """Longer code is less likely, right or not, so its growth is allowed for."""
-    gain = (facts.likelihood.gain if facts.likelihood else 0) + 0.5 * facts.growth
+    gain = (facts.likelihood.gain if facts.likelihood else 0) + NATS_A_LEXEME * facts.growth
     return Sign(math.asinh(-gain / 3), "The model finds it no likelier than the old code." * (gain < 3))
+
+
+def odd(facts: Facts) -> Sign:
+    """Half a fix is far likelier than the bug too, but something in it still stands out."""
+    surprise = facts.likelihood.surprise if facts.likelihood else 0
+    return Sign(math.log((1 + surprise) / (1 + USUAL_SURPRISE)), "The model would not have written this.")
 
 
 def rivalled(facts: Facts) -> Sign:
@@ -155,6 +163,11 @@ def drops_write(facts: Facts) -> Sign:
     return _dropped(facts, "writes", "It no longer sets {}.")
 
 
+def drops_variable(facts: Facts) -> Sign:
+    old, new = facts.count("variables")
+    return Sign(bool(old - new) and not new - old, f"It does without a use of {_named(old - new)}.")
+
+
 def orphans(facts: Facts) -> Sign:
     """A variable that is named once is set and never read. A true fix often puts one to use."""
     old, new = facts.count("variables")
@@ -179,10 +192,9 @@ class Signal(NamedTuple):
 SIGNALS = {
     signal.measure.__name__: signal
     for signal in [
-        Signal(unlikely, "model"),
+        *(Signal(measure, "model") for measure in (unlikely, odd, rivalled)),
         *(Signal(m, "tracing") for m in (changes_passing, spreads, new_errors, lost_errors, lost_effect)),
         *(Signal(m, "tracing") for m in (ignores_input, contradicts_docs, strands)),
-        Signal(rivalled, "model"),
-        *map(Signal, (drops_check, drops_call, drops_write, orphans, hard_codes, by_chance)),
+        *map(Signal, (drops_check, drops_call, drops_write, drops_variable, orphans, hard_codes, by_chance)),
     ]
 }

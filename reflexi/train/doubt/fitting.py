@@ -11,7 +11,7 @@ from reflexi.train.doubt.yardstick import Labelled
 
 MEANS = ("model and tracing", "model", "tracing", "code")
 PRECISION, RECALL = 0.95, 0.85
-SHRINKAGE, SWEEPS = 0.3, 200
+PRIOR, SHRINKAGE, SWEEPS = 1.0, 1.0, 200  # A sign that the patches seldom show keeps a weight near the prior.
 
 
 class Row(NamedTuple):
@@ -33,7 +33,7 @@ def _logistic(rows: Sequence[Row], names: Sequence[str]) -> Fit:
     y, weights = np.array([row.right for row in rows], float), np.zeros(1 + len(names))
     for _ in range(SWEEPS):
         for at, column in enumerate(x.T):
-            slope = column @ (1 / (1 + np.exp(-x @ weights)) - y) + SHRINKAGE * weights[at] * bool(at)
+            slope = column @ (1 / (1 + np.exp(-x @ weights)) - y) + SHRINKAGE * (weights[at] - PRIOR) * bool(at)
             weights[at] = max(weights[at] - slope / (column @ column / 4 + SHRINKAGE), 0 if at else -np.inf)
     bias, *rest = weights.round(2).tolist()
     return Fit(bias, {name: weight for name, weight in zip(names, rest, strict=True) if weight}, 0.5)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
+from reflexi.agent.code.lines import LEXEME
 from reflexi.agent.code.patch import Patch
 from reflexi.agent.code.source import Source
 from reflexi.agent.policy import POLICY
@@ -42,6 +43,11 @@ class Truth:
             step._replace(floor=-math.inf) for step in Judge(self._reference.runner).plan(self._reference.report, tests)
         ]
         return self._reference.runner.run(self._reference.report, bug, plan[:: 1 + len(plan) // TESTS], detail=True)
+
+    def vouches_for(self, code: bytes) -> bool:
+        """For a version with no known fault. Most that slip past a project's suite are wrong all the same."""
+        complete = self._task.hidden or not (self._task.project or self._task.function)
+        return bool(complete) or LEXEME.findall(code.decode()) == LEXEME.findall(self._task.reference or "")
 
     def fault(self, code: bytes) -> str:
         """What shows that this version of the task's file is wrong, if anything does.

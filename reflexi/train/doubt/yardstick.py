@@ -35,7 +35,6 @@ from reflexi.train.doubt.situations import REAL, WEAK, Situation, situations
 from reflexi.train.doubt.truth import Truth, Truths
 
 VERSION = 1
-NEAR_MISS = "near miss"
 SECONDS, RIGHT_KEPT, WRONG_KEPT, NEAR_MISSES, NEAR_MISSES_TRIED = 60, 3, 3, 1, 30
 FORKED_SHARE, CRITIC_SHARE = 0.15, 0.1  # Of the situations. Each costs as much as all the rest.
 STRATEGY = Strategy([Slips, Forks], replace(POLICY, fork_batches=4, rules_effort=100))
@@ -66,9 +65,7 @@ class Labelled:
 
 
 def load(path: Path) -> list[Labelled]:
-    """A slip that nothing shows is still a slip, so such a near miss can be called neither right nor wrong."""
-    found = (Labelled.parse(patch) for _, row in rows(path) for patch in row["patches"])
-    return [patch for patch in found if patch.fault or patch.origin != NEAR_MISS]
+    return [Labelled.parse(patch) for _, row in rows(path) for patch in row["patches"]]
 
 
 def _search(run: Run, first: TestReport) -> Iterator[Attempt | None]:
@@ -90,7 +87,7 @@ def _near_misses(run: Run, first: TestReport, answer: Patch) -> Iterator[Attempt
     possible = (bug.edit for bug in (bugs(fixed, unit) if unit else ()))
     slips = [slip for slip in possible if slip.start in rows and slip.stop <= rows.stop]
     for slip in run.rng.sample(slips, min(len(slips), NEAR_MISSES_TRIED)):
-        patch = Patch.between(first.scope.originals, [fixed.edited(slip)], NEAR_MISS)
+        patch = Patch.between(first.scope.originals, [fixed.edited(slip)], "near miss")
         if (attempt := run.attempts.test(first, patch)) and attempt.passes:
             yield attempt
 
@@ -133,7 +130,7 @@ def _labelled(situation: Situation, truth: Truth, model: Chat, python: str, rng:
         run = Repair(runner, model, STRATEGY, rng.randrange(2**32)).start(STRATEGY)
         passing, had_bug = _passing(run, first, situation), situation.kind in (REAL, WEAK)
         faults = {a: truth.fault(a.patch.sources[0].data) if had_bug else "the code was right" for a in passing}
-        right = [a for a in passing if not faults[a] and a.patch.origin != NEAR_MISS][:RIGHT_KEPT]
+        right = [a for a in passing if not faults[a] and truth.vouches_for(a.patch.sources[0].data)][:RIGHT_KEPT]
         wrong = [attempt for attempt in passing if faults[attempt]][:WRONG_KEPT]
         known = {attempt: run.ranking.examined(attempt) for attempt in [*right, *wrong]}
         for attempt, facts in known.items():

@@ -115,7 +115,7 @@ class Observer:
     def _state(self, call: Recorded, values: dict[str, Any]) -> list[str]:
         """Of each argument, and of the module's collections that the code names."""
         names = [name for name in sorted(self._used) if type(call.names.get(name)) in (list, dict, set)]
-        return [*map(picture, values.values()), *(picture(call.names[name]) for name in names)]
+        return [picture(value, call.values.shared) for value in [*values.values(), *map(call.names.get, names)]]
 
     def observe(self, call: Recorded, number: int, seed: str = "") -> str:
         """Its key, which is the same for the same input. Each `number` but 0 gives a variation."""
@@ -139,7 +139,7 @@ class Observer:
             "kind": kind,
             "text": _said(kind, result),
             "type": type(result).__name__,
-            "value": _digest(picture(result) if kind == "returns" else type(result).__name__),
+            "value": _digest(picture(result, call.values.shared) if kind == "returns" else type(result).__name__),
             "change": _digest(str([new for old, new in zip(before, after) if old != new])) if before != after else "",
         }
         return key

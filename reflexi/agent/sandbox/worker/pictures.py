@@ -7,7 +7,7 @@ import enum
 import io
 import re
 import types
-from typing import Any
+from typing import Any, Collection
 
 ROOM, DEPTH = 400, 5
 TIMESTAMP = 1e9  # Rounded, one would look the same in two runs, and then differ in a later one.
@@ -34,8 +34,8 @@ def _is_slot(kind: type, slot: Any) -> bool:
 
 
 class _Painter:
-    def __init__(self) -> None:
-        self._room = ROOM
+    def __init__(self, shared: Collection[int]) -> None:
+        self._room, self._shared = ROOM, shared
         self._open: set[int] = set()
 
     def paint(self, value: Any) -> str:
@@ -76,12 +76,15 @@ class _Painter:
             return re.sub(r" at 0x[0-9a-f]+", "", repr(value))  # Most likely a native type, with nothing else to go by.
         if kind is base:
             return parts[0]
+        if id(value) in self._shared and not parts:
+            return kind.__name__
         parts += [f"{name}={self.paint(item)}" for name, item in attributes(value).items()]
         return f"{kind.__name__}({', '.join(parts)})"
 
 
-def picture(value: Any) -> str:
+def picture(value: Any, shared: Collection[int] = ()) -> str:
+    """The objects in `shared` are only named. They are as the tests left them, which differs between versions."""
     try:
-        return _Painter().paint(value)
+        return _Painter(shared).paint(value)
     except Exception:  # A native type's repr may fail.
         return f"<{type(value).__name__}>"
