@@ -13,7 +13,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from reflexi.agent.ranking.doubt import WEIGHTS, Fit
+from reflexi.agent.ranking.doubt import WEIGHTS, Weights
 from reflexi.agent.ranking.signals import SIGNALS
 from reflexi.train.doubt.fitting import PRECISION, RECALL, Row, auc, fit, judged, trade_off
 from reflexi.train.doubt.yardstick import Labelled, load
@@ -26,7 +26,7 @@ def share(hits: int, total: int) -> str:
     return "{} of {}, {:.0%} ({:.0%} to {:.0%})".format(hits, total, *wilson(hits, total)) if total else "none"
 
 
-def line(title: str, fits: dict[str, Fit], rows: Sequence[Row]) -> str:
+def line(title: str, fits: Weights, rows: Sequence[Row]) -> str:
     confidences, believed = zip(*(judged(fits, row) for row in rows), strict=True)
     right = [row.right for row in rows]
     hits = sum(map(min, believed, right))
@@ -58,7 +58,7 @@ def main() -> None:
     rows = [Row.of(patch) for patch in load(Path(source))]
     seen, unseen = ([row for row in rows if (row.patch.project in held_out) == side] for side in (False, True))
     fits, right = fit(seen), [row.right for row in unseen]
-    saved = {"version": 1, "fits": {name: one._asdict() for name, one in fits.items()}}
+    saved = {"version": 1, "least": fits.least, "fits": {name: one._asdict() for name, one in fits.fits.items()}}
     WEIGHTS.write_text(json.dumps(saved, indent=2) + "\n")
     for title, part in ("Fitted", seen), ("Held out", unseen):
         print(
@@ -71,6 +71,7 @@ def main() -> None:
     )
     for kind in sorted({row.patch.situation for row in unseen}):
         print(line(kind, fits, part := [row for row in unseen if row.patch.situation == kind]), len(part), "patches")
+    print(line("without the maintainers' fixes", fits, [row for row in unseen if row.patch.facts.searched]))
     for title, lost in ("no model", {"likelihood": None}), ("no tracing", {"after": {}}):
         blind = [Row(replace(r.patch, facts=replace(r.patch.facts, **lost)), r.strengths) for r in unseen]
         print(line(title, fits, blind))

@@ -129,6 +129,7 @@ class Ranking:
         """The model is asked about every edit since the search began, unless the patch has credit in its place."""
         facts, naturalness = attempt.facts or self._examiner.examine(attempt), self._weigh(attempt)
         asked = self._policy.doubts and attempt.patch.credit < self._policy.evident_credit
+        facts = replace(facts, searched=asked or bool(attempt.report.first))
         if not (asked and naturalness is not None and (read := self.read(attempt.in_all[1]))):
             return replace(facts, likelihood=None)
         self._model.trace("read", patch=attempt.whole, likelihood=read)

@@ -21,12 +21,17 @@ class Fit(NamedTuple):
 
     bias: float
     weights: Mapping[str, float]
-    least: float
-    """The confidence from which a patch is believed."""
 
     def confidence(self, strengths: Mapping[str, float]) -> float:
         against = sum(weight * strengths[name] for name, weight in self.weights.items())
         return 1 / (1 + math.exp(against - self.bias))
+
+
+class Weights(NamedTuple):
+    fits: Mapping[str, Fit]
+    """By the means that a run has."""
+    least: float
+    """The confidence from which a patch is believed."""
 
 
 class Belief(NamedTuple):
@@ -40,12 +45,13 @@ class Belief(NamedTuple):
 def means(facts: Facts) -> str:
     """What could be had besides the code, which decides the signals and their weights."""
     traced = any(seen.kind != "acts" for seen in facts.after.values())
-    return " and ".join(["model"] * bool(facts.likelihood) + ["tracing"] * traced) or "code"
+    return f"{'no ' * (not facts.likelihood)}model, {'no ' * (not traced)}tracing"
 
 
 @cache
-def fits() -> dict[str, Fit]:
-    return {name: Fit(**fit) for name, fit in json.loads(WEIGHTS.read_text())["fits"].items()}
+def fitted() -> Weights:
+    saved = json.loads(WEIGHTS.read_text())
+    return Weights({name: Fit(**fit) for name, fit in saved["fits"].items()}, saved["least"])
 
 
 def _told(sign: Sign) -> str:
@@ -64,11 +70,11 @@ def _dissent(facts: Facts) -> list[str]:
 
 
 def belief(facts: Facts) -> Belief:
-    fit = fits()[means(facts)]
+    fit = fitted().fits[means(facts)]
     signs = {name: SIGNALS[name].measure(facts) for name in fit.weights}
     confidence = fit.confidence({name: sign.strength for name, sign in signs.items()})
     side_effects = [pair for pair in facts.elsewhere if pair.differs and pair.old.kind == "returns"]
-    if confidence >= fit.least:
+    if confidence >= fitted().least:
         return Belief(confidence, [], "".join(f"{pair}." for pair in side_effects[:1]))
     weighty = sorted(signs, key=lambda name: -fit.weights[name] * signs[name].strength)[:REASONS]
     against = [signs[name] for name in weighty if fit.weights[name] * signs[name].strength > 0.2]

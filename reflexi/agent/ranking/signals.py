@@ -24,6 +24,8 @@ class Facts:
     before: Behaviour
     after: Behaviour
     likelihood: Likelihood | None = None
+    searched: bool = False
+    """Whether it is one of many edits that were tried, and not written from the evidence."""
     lead: float | None = None
     """Its score, less that of the best passing patch that behaves otherwise."""
     stranded: int = 0
@@ -97,6 +99,10 @@ def odd(facts: Facts) -> Sign:
 def rivalled(facts: Facts) -> Sign:
     strength = 0 if facts.lead is None else (1 - math.tanh(facts.lead / 8)) / 2
     return Sign(strength, "Another patch passes too, and behaves differently: the tests do not choose between them.")
+
+
+def unread(facts: Facts) -> Sign:
+    return Sign(facts.searched, "It is one of many edits that were tried, and no model vouches for it.")
 
 
 def changes_passing(facts: Facts) -> Sign:
@@ -186,12 +192,13 @@ def by_chance(facts: Facts) -> Sign:
 
 class Signal(NamedTuple):
     measure: Callable[[Facts], Sign]
-    needs: Literal["", "model", "tracing"] = ""
+    needs: Literal["", "model", "no model", "tracing"] = ""
 
 
 SIGNALS = {
     signal.measure.__name__: signal
     for signal in [
+        Signal(unread, "no model"),
         *(Signal(measure, "model") for measure in (unlikely, odd, rivalled)),
         *(Signal(m, "tracing") for m in (changes_passing, spreads, new_errors, lost_errors, lost_effect)),
         *(Signal(m, "tracing") for m in (ignores_input, contradicts_docs, strands)),

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reflexi.agent.ranking.doubt import Fit, means
+from reflexi.agent.ranking.doubt import Fit, Weights, means
 from reflexi.agent.ranking.signals import SIGNALS
 from reflexi.train.doubt.yardstick import Labelled
 
-MEANS = ("model and tracing", "model", "tracing", "code")
+MEANS = ("model, tracing", "model, no tracing", "no model, tracing", "no model, no tracing")
 PRECISION, RECALL = 0.95, 0.85
 PRIOR, SHRINKAGE, SWEEPS = 1.0, 1.0, 200  # A sign that the patches seldom show keeps a weight near the prior.
 
@@ -36,7 +36,7 @@ def _logistic(rows: Sequence[Row], names: Sequence[str]) -> Fit:
             slope = column @ (1 / (1 + np.exp(-x @ weights)) - y) + SHRINKAGE * (weights[at] - PRIOR) * bool(at)
             weights[at] = max(weights[at] - slope / (column @ column / 4 + SHRINKAGE), 0 if at else -np.inf)
     bias, *rest = weights.round(2).tolist()
-    return Fit(bias, {name: weight for name, weight in zip(names, rest, strict=True) if weight}, 0.5)
+    return Fit(bias, {name: weight for name, weight in zip(names, rest, strict=True) if weight})
 
 
 def trade_off(scores: Sequence[float], right: Sequence[bool]) -> list[tuple[float, float, float]]:
@@ -51,21 +51,22 @@ def auc(scores: Sequence[float], right: Sequence[bool]) -> float:
     return float((np.sign(values[labels][:, None] - values[~labels]).mean() + 1) / 2)
 
 
-def fit(rows: Sequence[Row], without: Collection[str] = ()) -> dict[str, Fit]:
-    """For each of the means that a run may have. Each is believed from where it best meets both targets."""
+def _confidence(fits: Mapping[str, Fit], row: Row) -> float:
+    return fits[means(row.patch.facts)].confidence(row.strengths)
+
+
+def fit(rows: Sequence[Row], without: Collection[str] = ()) -> Weights:
+    """Each fit learns from every patch that had at least its means. The threshold comes nearest to both targets."""
     fits = {}
     for name in MEANS:
-        usable = [
-            row for row in rows if all(need in means(row.patch.facts) for need in name.split(" and ") if need != "code")
-        ]
-        found = _logistic(usable, [n for n, signal in SIGNALS.items() if signal.needs in name and n not in without])
-        curve = trade_off([found.confidence(row.strengths) for row in usable], [row.right for row in usable])
-        least, *_ = max(curve, key=lambda point: min(point[1] / PRECISION, point[2] / RECALL))
-        fits[name] = found._replace(least=round(least, 2))
-    return fits
+        needs = name.split(", ")
+        had = {need for need in needs if not need.startswith("no ")}
+        usable = [row for row in rows if had <= set(means(row.patch.facts).split(", "))]
+        fits[name] = _logistic(usable, [n for n, s in SIGNALS.items() if s.needs in ("", *needs) and n not in without])
+    curve = trade_off([_confidence(fits, row) for row in rows], [row.right for row in rows])
+    return Weights(fits, round(max(curve, key=lambda point: min(point[1] / PRECISION, point[2] / RECALL))[0], 2))
 
 
-def judged(fits: Mapping[str, Fit], row: Row) -> tuple[float, bool]:
+def judged(weights: Weights, row: Row) -> tuple[float, bool]:
     """Its confidence, and whether it is believed."""
-    own = fits[means(row.patch.facts)]
-    return (confidence := own.confidence(row.strengths)), confidence >= own.least
+    return (confidence := _confidence(weights.fits, row)), confidence >= weights.least
