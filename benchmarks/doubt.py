@@ -94,7 +94,9 @@ def main() -> None:
     }
     for title, curve in curves.items():
         best = max(precision for _, precision, recall in trade_off(*curve) if recall >= RECALL)
-        print(f"{title}: AUC {auc(*curve):.3f}, and {best:.0%} right where {RECALL:.0%} are accepted")
+        print(
+            f"{title}, on {len(curve[0])}: AUC {auc(*curve):.3f}, and {best:.0%} right where {RECALL:.0%} are accepted"
+        )
     for low, high in (0, 0.2), (0.2, 0.5), (0.5, 0.8), (0.8, 1.01):
         within = [row.right for row in unseen if low <= judged(fits, row)[0] < high]
         print(f"Right at a confidence from {low}: {share(sum(within), len(within))}")

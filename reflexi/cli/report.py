@@ -32,7 +32,7 @@ def print_json(outcome: Outcome, *, applied: bool = False, error: str | None = N
         "status": outcome.status,
         "patch": patches[0],
         "reflection": outcome.reflection,
-        "confidence": outcome.confidence and round(outcome.confidence, 3),
+        "confidence": None if outcome.confidence is None else round(outcome.confidence, 3),
         "doubts": [*outcome.doubts, *[outcome.contrast] * bool(outcome.doubts and outcome.contrast)],
         "also_changes": None if outcome.doubts else outcome.contrast or None,
         "regression_test": outcome.regression_test or None,

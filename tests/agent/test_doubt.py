@@ -116,7 +116,6 @@ def test_a_coroutine_that_loses_its_effect(facts):
         "pass",
     )
     assert signals.lost_effect(found).strength > 0.5
-    assert signals.drops_write(found).reason == "It no longer sets `self.charges`."
 
 
 def test_a_lazy_sequence_that_is_made_whole(facts):

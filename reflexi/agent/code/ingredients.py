@@ -11,8 +11,6 @@ from reflexi.agent.code.syntax import Language, parse_roughly, text_of
 
 CHECKS = {"if_statement", "if_expression", "elif_clause", "if_clause", "conditional_expression", "ternary_expression"}
 CHECKS |= {"boolean_operator", "except_clause", "catch_clause", "raise_statement", "throw_statement", "&&", "||"}
-WRITES = {"assignment", "augmented_assignment", "assignment_expression", "augmented_assignment_expression"}
-WRITES |= {"assignment_statement", "compound_assignment_expr", "delete_statement"}
 LITERALS = {"integer", "float", "number", "string", "true", "false", "none", "null", "boolean_literal"}
 LITERALS |= {f"{kind}_literal" for kind in ("integer", "int", "float", "string", "interpreted_string")}
 NAMES = {"identifier", "property_identifier", "field_identifier"}
@@ -30,7 +28,6 @@ class Ingredients:
     def __init__(self, language: Language, lines: Sequence[str]) -> None:
         self.checks: Counter[str] = Counter()
         self.calls: Counter[str] = Counter()
-        self.writes: Counter[str] = Counter()
         self.literals: Counter[str] = Counter()
         self.names: Counter[str] = Counter()
         self.variables: Counter[str] = Counter()
@@ -40,8 +37,6 @@ class Ingredients:
                 self.calls[name.rpartition(".")[2]] += 1
             if node.type in CHECKS or text_of(node.child_by_field_name("operator")) in CHECKS:
                 self.checks[node.type] += 1
-            elif node.type in WRITES:
-                self.writes[text_of(node.named_children[0])] += 1
             elif node.type in LITERALS:
                 self.literals[text_of(node)] += 1
             elif node.type in NAMES:

@@ -13,6 +13,7 @@ WEIGHTS = Path(__file__).with_name("weights.json")
 REASONS = 3
 TOO_LITTLE = "Too little speaks for it, beyond the tests that it was found by."
 UNEXAMINED = "Time ran out before it could be compared with the old code."
+BY_CHANCE = "The test sometimes passes without it, so the test may be what is wrong."
 WRONG_TEST = "The test may be what is wrong: the old code agrees with {}, and only one test dissents."
 
 
@@ -70,6 +71,8 @@ def _dissent(facts: Facts) -> list[str]:
 
 
 def belief(facts: Facts) -> Belief:
+    if facts.by_chance:  # Then the pass is no evidence at all.
+        return Belief(0, [BY_CHANCE])
     fit = fitted().fits[means(facts)]
     signs = {name: SIGNALS[name].measure(facts) for name in fit.weights}
     confidence = fit.confidence({name: sign.strength for name, sign in signs.items()})
@@ -81,4 +84,4 @@ def belief(facts: Facts) -> Belief:
     near = [pair for pair in facts.pairs if pair.differs and pair.old.varied]
     examples = [*map(_told, against), *(f"{pair}." for pair in side_effects + near)]
     reasons = [sign.reason for sign in against if sign.reason] or [TOO_LITTLE]
-    return Belief(confidence, [*reasons, *_dissent(facts) * (not facts.by_chance)], next(filter(None, examples), ""))
+    return Belief(confidence, [*reasons, *_dissent(facts)], next(filter(None, examples), ""))

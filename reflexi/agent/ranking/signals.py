@@ -105,11 +105,6 @@ def unread(facts: Facts) -> Sign:
     return Sign(facts.searched, "It is one of many edits that were tried, and no model vouches for it.")
 
 
-def changes_passing(facts: Facts) -> Sign:
-    real = [pair for pair in facts.elsewhere if not pair.old.varied]
-    return _share(real, lambda pair: pair.differs, "It changes what passing tests do, in a way that they do not check.")
-
-
 def spreads(facts: Facts) -> Sign:
     reason = "It changes results that have nothing to do with the failure."
     return _share(facts.elsewhere, lambda pair: pair.differs and pair.old.kind == "returns", reason)
@@ -165,10 +160,6 @@ def drops_call(facts: Facts) -> Sign:
     return _dropped(facts, "calls", "It removes the call to {}.")
 
 
-def drops_write(facts: Facts) -> Sign:
-    return _dropped(facts, "writes", "It no longer sets {}.")
-
-
 def drops_variable(facts: Facts) -> Sign:
     old, new = facts.count("variables")
     return Sign(bool(old - new) and not new - old, f"It does without a use of {_named(old - new)}.")
@@ -186,10 +177,6 @@ def hard_codes(facts: Facts) -> Sign:
     return Sign(new.total() > old.total() and now.total() < was.total(), "It puts a constant for a computed value.")
 
 
-def by_chance(facts: Facts) -> Sign:
-    return Sign(facts.by_chance, "The test sometimes passes without it, so the test may be what is wrong.")
-
-
 class Signal(NamedTuple):
     measure: Callable[[Facts], Sign]
     needs: Literal["", "model", "no model", "tracing"] = ""
@@ -200,8 +187,8 @@ SIGNALS = {
     for signal in [
         Signal(unread, "no model"),
         *(Signal(measure, "model") for measure in (unlikely, odd, rivalled)),
-        *(Signal(m, "tracing") for m in (changes_passing, spreads, new_errors, lost_errors, lost_effect)),
+        *(Signal(m, "tracing") for m in (spreads, new_errors, lost_errors, lost_effect)),
         *(Signal(m, "tracing") for m in (ignores_input, contradicts_docs, strands)),
-        *map(Signal, (drops_check, drops_call, drops_write, drops_variable, orphans, hard_codes, by_chance)),
+        *map(Signal, (drops_check, drops_call, drops_variable, orphans, hard_codes)),
     ]
 }

@@ -52,7 +52,7 @@ def auc(scores: Sequence[float], right: Sequence[bool]) -> float:
 
 
 def _confidence(fits: Mapping[str, Fit], row: Row) -> float:
-    return fits[means(row.patch.facts)].confidence(row.strengths)
+    return 0 if row.patch.facts.by_chance else fits[means(row.patch.facts)].confidence(row.strengths)
 
 
 def fit(rows: Sequence[Row], without: Collection[str] = ()) -> Weights:
