@@ -75,7 +75,7 @@ def test_a_slip_in_the_middle_of_a_long_function(repo, fix):
     code = f"def total(prices, rate):\n    result = 0\n{steps}    for price in prices:\n        result += price\n"
     code += steps.replace("fee", "tax") + "    return result\n"
     repo.commit(module(code.replace("+=", "-="), "assert total([3, 4], 1) == 7\nassert total([5], 2) == 5"))
-    assert fix("shop.py").patch["shop.py"].after.decode() == code
+    assert fix("shop.py", policy={"doubted_looks": 0}).patch["shop.py"].after.decode() == code
 
 
 def test_a_new_proposer_needs_only_its_patches(repo, runner_for, model):

@@ -133,5 +133,5 @@ def test_only_whole_trajectories_parse():
 
 def test_a_method_can_stand_in_for_the_search(repo, fix):
     repo.commit(CALC)
-    outcome = fix("calc.py", strategy="single")
+    outcome = fix("calc.py", strategy="single", wish="Write def add(a, b).")
     assert (outcome.status, outcome.origin, outcome.patch["calc.py"].after) == ("fixed", "rewrite", FIXED.encode())

@@ -114,7 +114,8 @@ def test_a_server_that_is_down_loses_no_patch(repo, fix):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         outcome = fix(chat=Server("http://{}:{}".format(*unused.getsockname()), "coder"))
-    assert (outcome.status, outcome.patch["calc.py"].after) == ("fixed", FIXED.encode())
+    assert (outcome.status, outcome.patch["calc.py"].after) == ("doubtful", FIXED.encode())
+    assert "no model vouches for it" in outcome.doubts[0]
     assert "start it, or correct --server" in outcome.notes[0]
 
 

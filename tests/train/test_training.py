@@ -189,7 +189,7 @@ def test_a_killed_run_resumes_and_its_export_runs_in_fix(base, tmp_path, reflexi
     assert [entry["step"] for entry in json.loads((stage / "log.json").read_text())] == list(range(1, 61))
     repo.commit(CALC)
     report = json.loads(reflexi("fix", "calc.py", "--model", "tiny", "--json", "--time-limit", 6).stdout)
-    assert (report["status"], report["model"]) == ("fixed", "tiny")
+    assert (report["tests_after"], report["model"]) == ({"passed": 1, "failed": 0}, "tiny")
     assert report["tokens"] > 0
 
 

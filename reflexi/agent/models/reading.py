@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import cache
+from itertools import takewhile
 from typing import TYPE_CHECKING, NamedTuple
 
 from reflexi.agent.clock import Clock
@@ -43,7 +44,9 @@ class Reading:
         cut = max(min(tail, 1), tail - POLICY.tokens_past_edit)
         now = self.engine.weigh(self.opening + new[: len(new) - cut], len(new) - cut - head)
         was = sum(step.logprob for step in self.steps[head : len(old) - cut])
-        return Likelihood(sum(now) - was, -min(now, default=0))
+        marker = self.focus.source.language.comment.encode()  # No edit is to blame for the words of a comment.
+        code = takewhile(lambda pair: marker not in self.engine.spell([pair[0]]), zip(new[head:], now, strict=False))
+        return Likelihood(sum(now) - was, -min((logprob for _, logprob in code), default=0))
 
 
 class Reader:

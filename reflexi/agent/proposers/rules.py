@@ -80,11 +80,10 @@ class Deletions(Rules):
         return self.policy.rules_worth if not self.turns or self._pending else 0
 
     def propose(self) -> Steps:
-        """A long function has more to try, and gets longer."""
+        """A function with many suspect lines has more to try, and gets longer."""
         policy, pending = self.policy, self._pending
-        until = self.run.effort + policy.rules_effort * max(
-            1 + bool(self.run.ranking.winner), len(self.focus.rows) / 60
-        )
+        suspect = len(self.site.suspect.lines.keys() & self.focus.rows)
+        until = self.run.effort + policy.rules_effort * max(1 + bool(self.run.ranking.winner), suspect / 60)
         while pending and self.run.effort < until and pending[0][0] < policy.rules_cost + self.turns:
             cost, lines, origin = heapq.heappop(pending)
             yield self.focus.patch(lines, origin, cost, policy.history_credit * (origin == "history"))

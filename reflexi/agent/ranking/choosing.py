@@ -11,7 +11,7 @@ from reflexi.agent.code.source import Source
 from reflexi.agent.code.syntax import Unit
 from reflexi.agent.models import critique
 from reflexi.agent.models.chat import Chat, Scorer
-from reflexi.agent.models.reading import Reader
+from reflexi.agent.models.reading import Likelihood, Reader
 from reflexi.agent.policy import Policy
 from reflexi.agent.ranking import doubt
 from reflexi.agent.ranking.attempts import Attempt, Attempts
@@ -133,7 +133,9 @@ class Ranking:
         if not (asked and naturalness is not None and (read := self.read(attempt.in_all[1]))):
             return replace(facts, likelihood=None)
         self._model.trace("read", patch=attempt.whole, likelihood=read)
-        return replace(facts, likelihood=read if attempt.report.first else read._replace(gain=naturalness))
+        if not attempt.report.first and naturalness > read.gain:  # It has credit, so its words are the project's own.
+            read = Likelihood(naturalness, 0)
+        return replace(facts, likelihood=read)
 
     def lead(self, attempt: Attempt, rivals: Sequence[Attempt]) -> float | None:
         return min((self.score(attempt) - self.score(rival) for rival in rivals if rival is not attempt), default=None)
