@@ -10,7 +10,7 @@ from typing import NamedTuple
 from reflexi.agent.ranking.signals import SIGNALS, Facts, Sign
 
 WEIGHTS = Path(__file__).with_name("weights.json")
-REASONS = 3
+REASONS, CLEARLY = 3, 4  # The second is in nats.
 TOO_LITTLE = "Too little speaks for it, beyond the tests that it was found by."
 UNEXAMINED = "Time ran out before it could be compared with the old code."
 BY_CHANCE = "The test sometimes passes without it, so the test may be what is wrong."
@@ -64,7 +64,9 @@ def _dissent(facts: Facts) -> list[str]:
     documented = any(
         seen.holds and key in facts.after and not facts.after[key].holds for key, seen in facts.before.items()
     )
-    usual = bool(facts.likelihood and facts.likelihood.gain + max(0, facts.growth) < 0)
+    usual = (
+        bool(facts.likelihood and facts.likelihood.gain + max(0, facts.growth) < -CLEARLY) and not facts.mends_example
+    )
     witnesses = ["its docstring"] * documented + ["what the model expects"] * usual
     witnesses += [f"{facts.agreeing} passing test{'s' * (facts.agreeing > 1)}"] * bool(witnesses and facts.agreeing)
     return [WRONG_TEST.format(" and ".join(witnesses))] * bool(witnesses and facts.mended == 1 and not facts.crashed)

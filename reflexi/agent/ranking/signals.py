@@ -12,7 +12,7 @@ from reflexi.agent.code.syntax import language_of
 from reflexi.agent.models.reading import Likelihood
 from reflexi.agent.testing.behaviour import Behaviour, Observation, Pair, pairs
 
-NATS_A_LEXEME, USUAL_SURPRISE = 1.5, 3
+NATS_A_LEXEME, USUAL_SURPRISE, USUAL_CALLS = 1.5, 3, 2
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,14 @@ class Facts:
     @cached_property
     def pairs(self) -> list[Pair]:
         return [pair for pair in pairs(self.before, self.after) if pair.old.holds is None]
+
+    @property
+    def mends_example(self) -> bool:
+        """With no answer from the old code, it hung before it got to the example."""
+        return any(
+            seen.holds and not self.before.get(key, seen._replace(holds=False)).holds
+            for key, seen in self.after.items()
+        )
 
     @cached_property
     def elsewhere(self) -> list[Pair]:
@@ -142,10 +150,18 @@ def ignores_input(facts: Facts) -> Sign:
 
 
 def contradicts_docs(facts: Facts) -> Sign:
+    """An example that it mends is a witness that the search never saw, and so speaks for it."""
     wrong = [seen for seen in facts.after.values() if seen.holds is False and seen.kind == "returns"]
     broken = [pair for pair in pairs(facts.before, facts.after) if pair.old.holds and not pair.new.holds]
     reason = f"It {'breaks' if broken else 'does not satisfy'} an example in the docstring."
-    return Sign(bool(broken) + bool(wrong), reason, broken[0] if broken else next(iter(wrong), None))
+    return Sign(
+        bool(broken) + bool(wrong) or -facts.mends_example, reason, broken[0] if broken else next(iter(wrong), None)
+    )
+
+
+def thin(facts: Facts) -> Sign:
+    calls = sum(not seen.varied and seen.holds is None for seen in facts.after.values())
+    return Sign(math.log(USUAL_CALLS / min(max(1, calls), 4 * USUAL_CALLS)) / 2, "The tests try it on few inputs.")
 
 
 def strands(facts: Facts) -> Sign:
@@ -188,7 +204,7 @@ SIGNALS = {
         Signal(unread, "no model"),
         *(Signal(measure, "model") for measure in (unlikely, odd, rivalled)),
         *(Signal(m, "tracing") for m in (spreads, new_errors, lost_errors, lost_effect)),
-        *(Signal(m, "tracing") for m in (ignores_input, contradicts_docs, strands)),
+        *(Signal(m, "tracing") for m in (ignores_input, contradicts_docs, thin, strands)),
         *map(Signal, (drops_check, drops_call, drops_variable, orphans, hard_codes)),
     ]
 }
