@@ -8,6 +8,7 @@ file. Tokens are counted with the default model's vocabulary. The same command r
 import json
 import statistics
 import sys
+from contextlib import suppress
 from dataclasses import asdict
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -66,6 +67,10 @@ class StandIn(BaseHTTPRequestHandler):
         text = "I do not see the bug." if unseen else f"```diff\n{diff(self.fix.changes).decode()}```"
         chunk = {"choices": [{"delta": {"content": text}, "finish_reason": "stop"}], "usage": {"prompt_tokens": size}}
         self.wfile.write(f"data: {json.dumps(chunk)}\n\ndata: [DONE]\n\n".encode())
+
+    def handle(self) -> None:
+        with suppress(BrokenPipeError):  # Once one sample is refused, the agent hangs up on the others.
+            super().handle()
 
     def log_message(self, format: str, *args: Any) -> None:
         pass

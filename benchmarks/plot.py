@@ -1,6 +1,6 @@
 """Draws bugs fixed against time: python benchmarks/plot.py PICTURE LABEL=RESULTS.jsonl...
 
-The results come from `reflexi eval` or beside_aider.py. A patch that fails a hidden test does not count.
+The results come from `reflexi eval` or beside_aider.py. A patch that is doubted or fails a hidden test does not count.
 """
 
 import sys
@@ -19,7 +19,7 @@ def main() -> None:
     curves: defaultdict[str, list[float | None]] = defaultdict(list)
     for label, _, name in (argument.partition("=") for argument in sys.argv[2:]):
         for row in (row.get("attempt", row) for _, row in rows(Path(name))):
-            fixed = row["status"] == "fixed" if row["correct"] is None else row["correct"]
+            fixed = row["status"] != "doubtful" and (row["status"] == "fixed" if row["correct"] is None else row["correct"])
             curves[f"{label}, {row['agent']}" if "agent" in row else label].append(row["seconds"] if fixed else None)
     figure = Figure(figsize=(8, 3.6), layout="constrained")
     axes = figure.subplots()
