@@ -19,7 +19,9 @@ def main() -> None:
     curves: defaultdict[str, list[float | None]] = defaultdict(list)
     for label, _, name in (argument.partition("=") for argument in sys.argv[2:]):
         for row in (row.get("attempt", row) for _, row in rows(Path(name))):
-            fixed = row["status"] != "doubtful" and (row["status"] == "fixed" if row["correct"] is None else row["correct"])
+            fixed = row["status"] != "doubtful" and (
+                row["status"] == "fixed" if row["correct"] is None else row["correct"]
+            )
             curves[f"{label}, {row['agent']}" if "agent" in row else label].append(row["seconds"] if fixed else None)
     figure = Figure(figsize=(8, 3.6), layout="constrained")
     axes = figure.subplots()
