@@ -48,8 +48,8 @@ def plot(curves: dict[str, tuple[list[float], list[bool]]]) -> None:
         axes.plot(recall, precision, label=f"{title} ({len(right)} patches)")
     axes.plot(RECALL, PRECISION, "k*", label="target")
     axes.set(xlabel="share of right patches that are accepted", ylabel="share of accepted patches that are right")
-    axes.set(xlim=(0, 1), ylim=(0.3, 1.02))
-    axes.legend(loc="lower left")
+    axes.set(xlim=(0, 1), ylim=(0, 1.02))
+    axes.legend(loc="center", bbox_to_anchor=(0.4, 0.5))
     figure.savefig(PLOT, dpi=110)
 
 
