@@ -12,4 +12,4 @@ def median(values):
     middle = len(ordered) // 2
     if len(ordered) % 2 == 1:
         return ordered[middle]
-    return mean([ordered[middle], ordered[middle + 1]])
+    return mean([ordered[middle + 1], ordered[middle]])
