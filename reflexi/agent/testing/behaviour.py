@@ -16,8 +16,6 @@ class Observation(NamedTuple):
     """A digest of what it changed in its arguments and its module, if anything."""
     failing: bool = False
     """Whether it was made for an assertion that failed, or is a variation of such a call."""
-    cleared: bool = False
-    """The same, for a test that passed."""
     varied: bool = False
     holds: bool | None = None
     """For a docstring's example, whether the result is the one that it gives."""

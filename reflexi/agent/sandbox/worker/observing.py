@@ -134,7 +134,6 @@ class Observer:
         self.seen[key] = {
             "call": text[:300],
             "failing": call.failing,
-            "cleared": call.cleared,
             "varied": bool(number),
             "kind": kind,
             "text": _said(kind, result),

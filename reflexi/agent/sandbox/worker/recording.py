@@ -65,8 +65,6 @@ class Recorded:
         self.values = Copy({name: values[name] for name in wanted}, singletons)
         self.failing = False
         """Whether it was made for the assertion that failed."""
-        self.cleared = False
-        """Whether its test passed."""
 
     def make(self, values: dict[str, Any]) -> Any:
         code, spec = self.code, self._spec
@@ -117,6 +115,4 @@ class Recorder:
         for call in steps[-1] if steps and not passed else ():
             call.failing = True
         self.tests.append([call for calls in [*steps[-1:], *steps[:-1][:STEPS]] for call in calls])
-        for call in self.tests[-1]:
-            call.cleared = passed
         self._steps = {}
