@@ -86,6 +86,8 @@ class Tried:
 class Outcome:
     status: Status
     patch: Changes = field(default_factory=dict)
+    test_patch: Changes = field(default_factory=dict)
+    """Edits to tests that go with it. They are written only when asked for."""
     edits: str = ""
     """What the patch changes, in words."""
     effect: str = ""
@@ -115,10 +117,15 @@ class Outcome:
     """What ran the tests."""
 
     @property
+    def offers(self) -> bool:
+        return bool(self.patch or self.test_patch)
+
+    @property
     def plain(self) -> dict[str, object]:
         """With its patch as a diff, and without its alternatives."""
         return vars(self) | {
             "patch": diff(self.patch).decode(errors="surrogateescape"),
+            "test_patch": diff(self.test_patch).decode(errors="surrogateescape"),
             "alternatives": len(self.alternatives),
         }
 

@@ -11,6 +11,7 @@ from reflexi.agent.code.patch import Changes, sources_of
 from reflexi.agent.code.source import Source
 from reflexi.agent.errors import UserError
 from reflexi.agent.events import Event, Outcome, Reflected, Tried, Working
+from reflexi.agent.following.intent import Intent
 from reflexi.agent.models.chat import Chat
 from reflexi.agent.project.scope import Scope
 from reflexi.agent.project.settings import Settings
@@ -37,6 +38,8 @@ class Request:
     """Versions of files that the user has turned down."""
     inspects: bool = True
     """Whether to look for bugs where nothing fails."""
+    searches: bool = True
+    """Whether a model is at hand. Without one, only the user's own edits are followed through."""
     trace: Path | None = None
 
 
@@ -86,6 +89,8 @@ class Session:
         repair = Repair(
             runner, model, self.strategy, settings.seed, request.wish, sources_of(request.base), request.rejected
         )
+        repair.searches = request.searches
+        repair.intent = None if request.base else Intent(runner.scope, self.clock)
         project, paths = runner.scope.project, [*scope.files, *scope.folders, *scope.tests]
         facts = {"project": project.root, "paths": paths, "test": settings.test, "python": project.python.executable}
         with tracing(

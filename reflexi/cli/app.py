@@ -150,9 +150,11 @@ def write(
 
 
 @app.command("apply")
-def apply_command() -> None:
+def apply_command(
+    tests: Annotated[bool, Option("--tests", help="Also write the edits to tests that it offers.")] = False,
+) -> None:
     """Write this work tree's latest proposal."""
-    applying.apply()
+    applying.apply(tests)
 
 
 @app.command()

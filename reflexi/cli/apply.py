@@ -30,10 +30,10 @@ def _moved_to_work_tree(project: Project, store: Store, run: Run) -> Run:
     return store.save(outcome)
 
 
-def apply() -> None:
+def apply(tests: bool) -> None:
     project = Project.around(Path.cwd())
     store = Store(project.root)
-    run = store.latest()
+    run = store.with_tests(store.latest()) if tests else store.latest()
     doubts = run.doubts
     if run.staged and not store.holds(run, "before") and not store.holds(run, "after"):
         run = _moved_to_work_tree(project, store, run)

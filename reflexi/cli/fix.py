@@ -78,19 +78,24 @@ def fix(
     return EXIT_CODES["error" if error and apply and outcome.patch else outcome.status]
 
 
+def _agrees(question: str) -> bool:
+    return ask(f"{question}? [y/N] ").lower() in ("y", "yes")
+
+
 def _deliver(outcome: Outcome, store: Store, apply: bool, as_json: bool, wished: bool) -> bool:
-    if not outcome.patch:
+    if not outcome.offers:
         store.outdate()
         return False
     if (count := len(outcome.alternatives)) and not as_json:
         say(f"{count} other passing {'patch is' if count == 1 else 'patches are'} listed by --json.", "dim")
     run = store.save(outcome)
-    question = f"Apply this patch{' in spite of the doubt' * bool(outcome.doubts)}? [y/N] "
     if apply:
         wanted = outcome.status == "fixed" or (outcome.status == "suggested" and wished)
-    else:
-        wanted = interactive() and not as_json and ask(question).lower() in ("y", "yes")
+    elif wanted := interactive() and not as_json:
+        wanted = bool(outcome.patch) and _agrees(f"Apply this patch{' in spite of the doubt' * bool(outcome.doubts)}")
+        if outcome.test_patch and (wanted or not outcome.patch) and _agrees("Apply the edits to tests"):
+            run, wanted = store.with_tests(run), True
     if wanted:
         store.apply(run)
-    say("Applied. reflexi undo takes it back." if wanted else "Nothing was changed. reflexi apply takes this patch.")
+    say("Applied. reflexi undo takes it back." if wanted else f"Nothing was changed. {report.how_to_take(outcome)}")
     return wanted

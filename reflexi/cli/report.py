@@ -9,7 +9,7 @@ from rich.console import Console
 
 from reflexi.agent.code.patch import diff
 from reflexi.agent.events import Outcome
-from reflexi.cli.terminal import coloured_diff, say
+from reflexi.cli.terminal import coloured_diff, console, say
 
 VERSION = 1
 LISTED, SHOWN_FAILURES = 5, 3
@@ -31,6 +31,7 @@ def print_json(outcome: Outcome, *, applied: bool = False, error: str | None = N
         "version": VERSION,
         "status": outcome.status,
         "patch": patches[0],
+        "test_patch": diff(outcome.test_patch).decode(errors="surrogateescape") or None,
         "reflection": outcome.reflection,
         "confidence": None if outcome.confidence is None else round(outcome.confidence, 3),
         "doubts": [*outcome.doubts, *[outcome.contrast] * bool(outcome.doubts and outcome.contrast)],
@@ -94,6 +95,13 @@ def doubts(outcome: Outcome) -> list[str]:
     return [*outcome.doubts, *[f"Is this right? {outcome.contrast}"] * bool(outcome.doubts and outcome.contrast)]
 
 
+def how_to_take(outcome: Outcome) -> str:
+    ways = ["reflexi apply takes this patch."] * bool(outcome.patch)
+    return " ".join(
+        ways + [f"reflexi apply --tests takes the edits to tests{' too' * bool(ways)}."] * bool(outcome.test_patch)
+    )
+
+
 def account(outcome: Outcome) -> Iterator[str]:
     """All but the doubts, which are shown first."""
     yield from filter(None, [outcome.edits, outcome.effect])
@@ -116,3 +124,5 @@ def print_account(outcome: Outcome, *, written: bool = False) -> None:
         say(doubt, "yellow")
     for paragraph in account(outcome):
         say(paragraph)
+    if outcome.test_patch:
+        console.print(coloured_diff(diff(outcome.test_patch)), end="")

@@ -32,6 +32,14 @@ def _digest(files: Mapping[str, list[str]]) -> str:
     return hashlib.sha256(json.dumps(files, sort_keys=True).encode()).hexdigest()
 
 
+def _encoded(patch: Changes) -> dict[str, list[str]]:
+    return {path: [base64.b64encode(side).decode() for side in change] for path, change in patch.items()}
+
+
+def _decoded(files: Mapping[str, list[str]]) -> Changes:
+    return {path: FileChange(*(base64.b64decode(s, validate=True) for s in sides)) for path, sides in files.items()}
+
+
 @dataclass
 class Run:
     """A proposal. It holds whole files, so that the bytes written are the bytes that were tested."""
@@ -47,11 +55,13 @@ class Run:
     counts: list[list[int]] = field(default_factory=list)
     """Tests passed and failed, before and after."""
     doubts: list[str] = field(default_factory=list)
+    tests: dict[str, list[str]] = field(default_factory=dict)
+    """Like `files`, for the edits to tests that are offered apart."""
     name: str = field(default_factory=lambda: f"{time_ns()}.json")
 
     @property
     def patch(self) -> Changes:
-        return {p: FileChange(*(base64.b64decode(s, validate=True) for s in sides)) for p, sides in self.files.items()}
+        return _decoded(self.files)
 
     @property
     def time(self) -> float:
@@ -60,7 +70,9 @@ class Run:
     @property
     def outcome(self) -> Outcome:
         before, after, *_ = [*(Counts(*side) for side in self.counts), None, None]
-        return Outcome(self.status, self.patch, self.edits, doubts=self.doubts, before=before, after=after)
+        return Outcome(
+            self.status, self.patch, _decoded(self.tests), self.edits, doubts=self.doubts, before=before, after=after
+        )
 
 
 class Store:
@@ -76,13 +88,16 @@ class Store:
     def _write(self, run: Run) -> None:
         fields = {key: value for key, value in asdict(run).items() if key != "applied"}
         replace(
-            self._folder / run.name, json.dumps({"version": VERSION, "digest": _digest(run.files), **fields}).encode()
+            self._folder / run.name,
+            json.dumps({"version": VERSION, "digest": _digest(run.files | run.tests), **fields}).encode(),
         )
 
     def save(self, outcome: Outcome, *, staged: bool = False) -> Run:
-        files = {path: [base64.b64encode(side).decode() for side in change] for path, change in outcome.patch.items()}
+        files, tests = _encoded(outcome.patch), _encoded(outcome.test_patch)
         counts = [list(side) for side in (outcome.before, outcome.after) if side]
-        run = Run(outcome.status, outcome.edits, files, staged=staged, counts=counts, doubts=outcome.doubts)
+        run = Run(
+            outcome.status, outcome.edits, files, staged=staged, counts=counts, doubts=outcome.doubts, tests=tests
+        )
         with self._lock:
             self._write(run)
             undoable = {path.stem for path in sorted(self._folder.glob("*.applied"), key=os.path.getmtime)[-KEPT:]}
@@ -90,6 +105,14 @@ class Store:
                 for path in self._folder.glob(f"{old.stem}.*"):
                     path.unlink()
         return run
+
+    def with_tests(self, run: Run) -> Run:
+        """The same proposal, with its edits to tests in the patch."""
+        if not run.tests:
+            raise UserError("This proposal has no edits to tests.")
+        outcome = run.outcome
+        outcome.patch, outcome.test_patch = {**outcome.patch, **outcome.test_patch}, {}
+        return self.save(outcome, staged=run.staged)
 
     def outdate(self) -> None:
         """A run has ended with no patch, so the one before it is no longer the latest word."""
@@ -109,7 +132,7 @@ class Store:
             fields = json.loads(path.read_bytes())
             if (version := fields.pop("version")) > VERSION:
                 raise UserError(f"{path} was saved by a newer reflexi: upgrade to use it.")
-            if version > 1 and fields.pop("digest") != _digest(fields["files"]):
+            if version > 1 and fields.pop("digest") != _digest(fields["files"] | fields.get("tests", {})):
                 raise ValueError("its content has changed")
             run = Run(**fields) if version > 1 else self._from_version_1(path, fields)
             if (record := self._beside(run, "applied")).exists():
@@ -157,6 +180,8 @@ class Store:
     def apply(self, run: Run | None = None) -> Run:
         with self._lock:
             run = run or self.latest()
+            if not run.files:
+                raise UserError("This proposal edits only tests: reflexi apply --tests takes it.")
             if self.holds(run, "after"):
                 raise UserError("That patch is already applied.")
             # Recorded first: whenever a file may be new, its undo record exists.

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from reflexi.agent.clock import Clock
 from reflexi.agent.code.patch import Changes, edits_between
 from reflexi.agent.code.source import Originals, Source
+from reflexi.agent.following.intent import Intent
 from reflexi.agent.project import git
 from reflexi.agent.project.imports import module_name
 from reflexi.agent.project.project import TEST_FILE, Project
@@ -109,14 +110,15 @@ class Commit:
         return set().union(*map(today, old))
 
     def new_failures(self) -> tuple[dict[str, Result], Scope] | None:
-        """What fails only with this commit, and a scope that looks at those failures alone."""
+        """What fails only with this commit, and a scope for that alone. None unless it breaks a check or a use."""
         failures = _failures(self._runner(self._staged), self._present, self._tests, bool(self._commands))
         known = set[str]()
         for parent in "HEAD", "MERGE_HEAD":
             if failures.keys() - known and git.line(self.project.root, "rev-parse", "-q", "--verify", parent):
                 known |= self._failed_at(parent, failures)
         new = {name: result for name, result in failures.items() if name not in known}
-        return (new, self._scope(self._staged, known, new)) if new else None
+        scope = self._scope(self._staged, known, new)
+        return (new, scope) if new or any(Intent(scope, self.clock).followed[:2]) else None
 
     def forgotten(self, texts: Iterable[str]) -> list[str]:
         """The files that were never added, and that the texts of failures name."""

@@ -6,10 +6,12 @@ from dataclasses import dataclass, field, replace
 from random import Random
 
 from reflexi.agent.clock import Stopped
+from reflexi.agent.code.lines import words
 from reflexi.agent.code.patch import Patch
 from reflexi.agent.code.source import Source
 from reflexi.agent.errors import UserError
 from reflexi.agent.events import Event, Outcome, Working
+from reflexi.agent.following.intent import Intent
 from reflexi.agent.loop import Loop
 from reflexi.agent.models.chat import Chat, Unavailable
 from reflexi.agent.models.reading import Reader
@@ -26,7 +28,7 @@ from reflexi.agent.testing.locate import locate
 from reflexi.agent.testing.report import TestReport
 from reflexi.agent.testing.runner import TestRunner
 from reflexi.agent.testing.veto import Veto
-from reflexi.agent.workflows import instruct
+from reflexi.agent.workflows import follow, instruct
 
 
 @dataclass
@@ -45,6 +47,9 @@ class Repair:
     """Versions of files that the user has turned down."""
     veto: Callable[[Patch], bool] = lambda _: False
     """A further check, for patches that pass."""
+    intent: Intent | None = None
+    """What the user's uncommitted edits set out to do."""
+    searches: bool = True
     first: TestReport | None = None
 
     def start(self, strategy: Strategy) -> Run:
@@ -61,19 +66,33 @@ class Repair:
 
     def events(self) -> Iterator[Event]:
         outcome, clock, tokens = Outcome("not_fixed"), self.runner.clock, self.model.tokens
-        self.runner.scope = replace(self.runner.scope, hint=self.wish or "")
+        self.runner.scope, settled = replace(self.runner.scope, hint=self.wish or ""), None
         with suppress(Stopped):
             yield Working("Running the tests")
             self.first = self.runner.report(dict(self.base))
             yield evidence.checked(self.first)
-        if (first := self.first) and (first.failing or self.wish):
+            settled = self._by_intent(self.first)
+        if settled:
+            outcome = settled
+        elif (first := self.first) and (first.failing or self.wish) and self.searches:
             with closing(own := Veto(self.runner)):
-                given, commanded = self.veto, first.collected.commands and None in commands(self.runner.scope)
-                searching = replace(self, veto=lambda patch: given(patch) or own.forbids(patch)) if commanded else self
-                yield from searching._search(first, outcome)
+                commanded = first.collected.commands and None in commands(self.runner.scope)
+                vetoes = [self.veto, *[own.forbids] * bool(commanded)]
+                vetoes += [self.intent.is_undone_by] if self.intent and first.failing else []
+                yield from replace(self, veto=lambda patch: any(v(patch) for v in vetoes))._search(first, outcome)
         else:
-            conclude(outcome, first, [], clock)
+            conclude(outcome, self.first, [], clock)
         yield replace(outcome, tokens=self.model.tokens - tokens, model=self.model.name, seconds=clock.elapsed)
+
+    def _by_intent(self, first: TestReport) -> Outcome | None:
+        """An instruction that names none of the changed definitions is about something else."""
+        if not (intent := self.intent):
+            return None
+        names = {side.name for change in intent.refactorings for side in (change.old, change.new)}
+        if self.wish and not (first.failing or names & words([self.wish])):
+            return None
+        judge = Judge(self.runner)
+        return follow.followed(intent, judge, first) or follow.outdated_tests(intent, judge, first)
 
     def _search(self, first: TestReport, outcome: Outcome) -> Iterator[Event]:
         strategy = self.strategy if first.failing else instruct.STRATEGY

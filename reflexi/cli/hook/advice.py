@@ -44,12 +44,12 @@ def _at_hand(chosen: Settings) -> tuple[Chat, bool]:
 
 
 def advise(commit: Commit, failures: Mapping[str, Result], scope: Scope) -> bool:
-    """Whether the commit is to blame for any of `failures`."""
+    """Whether the commit is to blame for any of `failures`, or for a use that it leaves out of date."""
     model, ready = _at_hand(commit.settings)
     if ready:
         model.start()
     with closing(Session(commit.settings, commit.clock)) as session:
-        return _follow(commit, failures, session.fix(scope, model, Request(inspects=False)), ready)
+        return _follow(commit, failures, session.fix(scope, model, Request(inspects=False, searches=ready)), ready)
 
 
 def _until_unavailable(events: Iterator[Event]) -> Iterator[Event]:
@@ -60,6 +60,23 @@ def _until_unavailable(events: Iterator[Event]) -> Iterator[Event]:
         say(f"No patch was looked for. {error}", "yellow")
 
 
+def _present(commit: Commit, outcome: Outcome, ready: bool) -> None:
+    if not (ready or outcome.offers or outcome.origin):
+        say("For a suggested patch, the hook needs a model: run reflexi model pull.")
+        return
+    if outcome.patch:
+        console.print(coloured_diff(diff(outcome.patch)), end="")
+    if outcome.doubts:
+        say(f"This patch passes, but may be wrong. {outcome.doubts[0]} {outcome.contrast}".strip(), "yellow")
+    else:
+        report.print_account(outcome)
+    if outcome.patch and commit.restores_head(outcome.patch):
+        say("This patch only restores HEAD: the test may be what is out of date.", "yellow")
+    if outcome.offers:
+        Store(commit.project.root).save(outcome, staged=True)
+        say(report.how_to_take(outcome), "bold")
+
+
 def _follow(commit: Commit, failures: Mapping[str, Result], events: Iterator[Event], ready: bool) -> bool:
     blamed = False
     for event in _until_unavailable(events):
@@ -68,20 +85,7 @@ def _follow(commit: Commit, failures: Mapping[str, Result], events: Iterator[Eve
             if forgotten := commit.forgotten([*event.failing.values(), *event.others.values()]):
                 say(f"This commit lacks {', '.join(forgotten)}: git add {shlex.join(forgotten)}", "bold")
                 return True
-            if blamed and event.failing and not ready:
-                say("For a suggested patch, the hook needs a model: run reflexi model pull.")
-            if not (blamed and event.failing and ready):
-                break
-        elif isinstance(event, Outcome):
-            if event.patch:
-                console.print(coloured_diff(diff(event.patch)), end="")
-            if event.doubts:
-                say(f"This patch passes, but may be wrong. {event.doubts[0]} {event.contrast}".strip(), "yellow")
-            else:
-                report.print_account(event)
-            if event.patch and commit.restores_head(event.patch):
-                say("This patch only restores HEAD: the test may be what is out of date.", "yellow")
-            if event.patch:
-                Store(commit.project.root).save(event, staged=True)
-                say("reflexi apply takes this patch.", "bold")
+        elif isinstance(event, Outcome) and (event.origin == "following" or (blamed and event.status != "clean")):
+            _present(commit, event, ready)
+            blamed = True
     return blamed

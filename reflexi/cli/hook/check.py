@@ -7,6 +7,13 @@ from reflexi.agent.project import settings
 from reflexi.agent.project.project import Project
 from reflexi.agent.workflows.commit import Commit
 lazy from reflexi.cli.hook.advice import advise
+lazy from reflexi.cli.terminal import say
+
+VERDICTS = [
+    "reflexi: nothing is known to be this commit's fault, and it goes ahead.",
+    "reflexi: this commit breaks something, but goes ahead.",
+    "reflexi: this commit is blocked. git commit --no-verify skips the check.",
+]
 
 
 def check(changed: list[str], started: float, **flags: str | None) -> bool:
@@ -17,4 +24,6 @@ def check(changed: list[str], started: float, **flags: str | None) -> bool:
     commit = Commit(project, changed, chosen, Clock(chosen.hook_time_limit - 0.5, started))
     if not (found := commit.new_failures()):
         return False
-    return advise(commit, *found) and chosen.hook_blocks
+    blamed = advise(commit, *found)
+    say(VERDICTS[blamed + (blamed and chosen.hook_blocks)], "bold")
+    return blamed and chosen.hook_blocks
