@@ -90,6 +90,8 @@ class Outcome:
     """Edits to tests that go with it. They are written only when asked for."""
     edits: str = ""
     """What the patch changes, in words."""
+    answer: str = ""
+    """To a question, in place of a patch."""
     effect: str = ""
     """What that does to a failing input. It may hold run-time values, so it is never saved."""
     confidence: float | None = None

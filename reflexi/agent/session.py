@@ -13,6 +13,7 @@ from reflexi.agent.errors import UserError
 from reflexi.agent.events import Event, Outcome, Reflected, Tried, Working
 from reflexi.agent.following.intent import Intent
 from reflexi.agent.models.chat import Chat
+from reflexi.agent.probing.tracebacks import crashes_in, without_traceback
 from reflexi.agent.project.scope import Scope
 from reflexi.agent.project.settings import Settings
 from reflexi.agent.proposers.papers.problem import Author
@@ -23,6 +24,8 @@ from reflexi.agent.testing import evidence
 from reflexi.agent.testing.cases import scratch
 from reflexi.agent.testing.runner import TestRunner
 from reflexi.agent.trace import Trace, tracing
+from reflexi.agent.workflows.crash import from_crash
+from reflexi.agent.workflows.explain import explained, is_question
 from reflexi.agent.workflows.fix import Repair
 from reflexi.agent.workflows.review.inspection import reviewed
 from reflexi.agent.workflows.write import Composer, file_author
@@ -32,10 +35,12 @@ from reflexi.agent.workflows.write import Composer, file_author
 class Request:
     wish: str | None = None
     """A hint where something fails, and an instruction where nothing does."""
+    log: str = ""
+    """Output that may hold a traceback, as the wish may."""
     base: Changes = field(default_factory=dict)
     """An earlier patch to go on from."""
     rejected: frozenset[bytes] = frozenset()
-    """Versions of files that the user has turned down."""
+    """The fingerprints of patches that the user has turned down."""
     inspects: bool = True
     """Whether to look for bugs where nothing fails."""
     searches: bool = True
@@ -46,6 +51,14 @@ class Request:
 def _stamps(scope: Scope) -> list[tuple[str, int, int]]:
     paths = (os.path.join(scope.project.root, name) for name in scope.project.files)
     return [(path, (status := os.stat(path)).st_ctime_ns, status.st_size) for path in paths if os.path.exists(path)]
+
+
+def _workflow(repair: Repair, request: Request) -> Iterator[Event]:
+    if crashes := crashes_in(request.wish or "") or crashes_in(request.log):
+        return from_crash(repair, crashes)
+    if is_question(request.wish or ""):
+        return explained(repair, request.wish or "")
+    return reviewed(repair) if request.inspects else repair.events()
 
 
 class Session:
@@ -86,9 +99,8 @@ class Session:
     def fix(self, scope: Scope, model: Chat, request: Request, **about: object) -> Iterator[Event]:
         """`about` is for the trace, beside what a replay needs."""
         runner, settings = self._runner_for(scope, request.base), self.settings
-        repair = Repair(
-            runner, model, self.strategy, settings.seed, request.wish, sources_of(request.base), request.rejected
-        )
+        wish = without_traceback(request.wish or "") or None
+        repair = Repair(runner, model, self.strategy, settings.seed, wish, sources_of(request.base), request.rejected)
         repair.searches = request.searches
         repair.intent = None if request.base else Intent(runner.scope, self.clock)
         project, paths = runner.scope.project, [*scope.files, *scope.folders, *scope.tests]
@@ -98,7 +110,7 @@ class Session:
         ) as trace:
             model.trace = trace
             try:
-                for event in reviewed(repair) if request.inspects else repair.events():
+                for event in _workflow(repair, request):
                     if trace and not (isinstance(event, Tried) or (isinstance(event, Reflected) and not event.done)):
                         trace(
                             type(event).__name__.lower(), **event.plain if isinstance(event, Outcome) else vars(event)

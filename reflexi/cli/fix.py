@@ -3,6 +3,7 @@
 import signal
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from reflexi.agent.project.store import Store
 from reflexi.agent.session import Request, Session
 from reflexi.cli import annotations, models, report
 from reflexi.cli.progress import Progress
-from reflexi.cli.terminal import ask, interactive, say
+from reflexi.cli.terminal import ask, interactive, piped, say
 
 FORMATS = ("diff", "json", "github", "sarif")
 
@@ -42,6 +43,8 @@ def _search(paths: list[str], request: Request, started: float, **flags: Any) ->
         with suppress(Stopped):
             runner.prepare()  # First, since importing llama.cpp would hold it up.
         model.start()
+        with clock.paused():
+            request = replace(request, log=piped())
         with interruptible(clock):
             return Progress(clock).follow(session.fix(scope, model, request)), scope.project.root
 
@@ -84,7 +87,8 @@ def _agrees(question: str) -> bool:
 
 def _deliver(outcome: Outcome, store: Store, apply: bool, as_json: bool, wished: bool) -> bool:
     if not outcome.offers:
-        store.outdate()
+        if not outcome.answer:
+            store.outdate()
         return False
     if (count := len(outcome.alternatives)) and not as_json:
         say(f"{count} other passing {'patch is' if count == 1 else 'patches are'} listed by --json.", "dim")

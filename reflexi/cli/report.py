@@ -33,6 +33,7 @@ def print_json(outcome: Outcome, *, applied: bool = False, error: str | None = N
         "patch": patches[0],
         "test_patch": diff(outcome.test_patch).decode(errors="surrogateescape") or None,
         "reflection": outcome.reflection,
+        "answer": outcome.answer or None,
         "confidence": None if outcome.confidence is None else round(outcome.confidence, 3),
         "doubts": [*outcome.doubts, *[outcome.contrast] * bool(outcome.doubts and outcome.contrast)],
         "also_changes": None if outcome.doubts else outcome.contrast or None,
@@ -83,7 +84,7 @@ def print_failures(failures: Mapping[str, str]) -> None:
 
 def headline(outcome: Outcome, *, written: bool = False) -> tuple[str, str]:
     """The text and its style."""
-    title, style = HEADLINES[outcome.status]
+    title, style = ("Answer", "bold green") if outcome.answer else HEADLINES[outcome.status]
     title = WRITING_TITLES[outcome.status] if written else title
     effort = [f"{outcome.seconds:.1f} s"] * bool(outcome.seconds) + [f"{outcome.tried} candidates"] * (
         outcome.tried > 1
@@ -104,15 +105,16 @@ def how_to_take(outcome: Outcome) -> str:
 
 def account(outcome: Outcome) -> Iterator[str]:
     """All but the doubts, which are shown first."""
-    yield from filter(None, [outcome.edits, outcome.effect])
+    yield from filter(None, [outcome.answer, outcome.edits, outcome.effect])
     if outcome.contrast and not outcome.doubts:
         yield f"It changes more than the tests check: {outcome.contrast}"
-    if outcome.regression_test:
-        yield f"If that is right, this test keeps it so:\n\n{outcome.regression_test}"
+    if outcome.regression_test and not outcome.test_patch:
+        lead = "If that is right, this test keeps it so" if outcome.patch else "This test reproduces it"
+        yield f"{lead}:\n\n{outcome.regression_test}"
     if outcome.after and sum(outcome.after):
         yield f"Tests before: {outcome.before}. After: {outcome.after}."
         yield from _listed("Still failing:", outcome.remaining)
-    if outcome.status == "not_fixed":
+    if outcome.status in ("not_fixed", "unchecked"):
         yield from _listed("Most suspect:", outcome.suspects)
     yield from _listed("Other failures, left alone:", [f"{name}: {reason}" for name, reason in outcome.others.items()])
     yield from outcome.notes

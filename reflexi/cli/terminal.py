@@ -1,15 +1,18 @@
 """Standard error, where everything but the result goes, and the rule that users' text stays text."""
 
+import os
 import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from select import select
 
 from rich.console import Console
 from rich.text import Text
 
 # Control characters, the marks that reorder text, and bytes that were not UTF-8.
 UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\udc80-\udcff]")
+PIPED, PAUSE = 2**20, 1.5  # Bytes and seconds.
 
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
@@ -24,6 +27,16 @@ def say(text: str, style: str = "") -> None:
 
 def interactive() -> bool:
     return bool(sys.stdin) and sys.stdin.isatty() and sys.stderr.isatty()
+
+
+def piped() -> str:
+    """The end of what comes on standard input. A pipe may stay open with nothing to say, so a pause ends it."""
+    data, stream = b"", sys.stdin
+    if not stream or stream.isatty() or sys.platform == "win32":
+        return ""
+    while select([stream], [], [], PAUSE)[0] and (block := os.read(stream.fileno(), PIPED)):
+        data = (data + block)[-PIPED:]
+    return data.decode("utf-8-sig", "replace")
 
 
 def ask(question: str) -> str:

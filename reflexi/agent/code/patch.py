@@ -170,6 +170,12 @@ def edits_between(before: Source, after: Source) -> list[Edit]:
     return [Edit(head + a, head + b, new[c:d]) for kind, a, b, c, d in steps if kind != "equal"]
 
 
+def fingerprint(patch: Changes) -> bytes:
+    """What a patch removes and adds. It stays the same when other lines of its files change."""
+    lines = (line for line in split_lines(diff(patch)) if line[:1] in b"+-")
+    return b"".join(b"".join(line.split()) + b"\n" for line in lines)
+
+
 def sources_of(patch: Changes) -> dict[str, Source]:
     return {path: Source.decode(path, change.after) for path, change in patch.items()}
 

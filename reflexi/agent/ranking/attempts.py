@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 
 from reflexi.agent.code.lines import LEXEME, indent
-from reflexi.agent.code.patch import Patch
+from reflexi.agent.code.patch import Patch, fingerprint
 from reflexi.agent.policy import Policy
 from reflexi.agent.ranking.signals import Facts
 from reflexi.agent.testing.judge import Judge, Verdict
@@ -88,7 +88,7 @@ class Attempts:
         rejected: Collection[bytes],
         veto: Callable[[Patch], bool],
     ) -> None:
-        """`rejected` are versions of files that the user has turned down, and `veto` is a further check on a pass."""
+        """`rejected` are the fingerprints of patches that the user turned down. `veto` is a further check on a pass."""
         self.judge, self._policy, self._trace, self._rejected, self._veto = judge, policy, trace, rejected, veto
         self._vetter = cache(lambda report: Vetter(report, "" if report.failing else wish))
         self._known: dict[object, Attempt] = {}
@@ -99,7 +99,8 @@ class Attempts:
 
     def _judged(self, report: TestReport, patch: Patch) -> Attempt:
         def objection() -> str:
-            turned_down = self._rejected and any(source.data in self._rejected for source in patch.sources)
+            whole = Attempt(report, patch, Verdict("refused")).whole if self._rejected else None
+            turned_down = whole and fingerprint(whole.changes) in self._rejected
             return "the user has turned it down" if turned_down else self._vetter(report).objection(patch)
 
         lines = sum(place.unit.stop - place.unit.start for place in patch.places)

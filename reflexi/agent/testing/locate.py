@@ -2,9 +2,9 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from reflexi.agent.code.lines import words
 from reflexi.agent.code.names import defined_names
@@ -15,6 +15,7 @@ from reflexi.agent.project import git
 from reflexi.agent.project.project import Project
 from reflexi.agent.testing.report import TestReport
 from reflexi.agent.testing.results import Result
+from reflexi.agent.testing.steering import steering
 
 RECENT_COMMITS = 5
 FILES = 12
@@ -125,6 +126,14 @@ def _add_misspelt(report: TestReport, scores: Scores) -> None:
         scores[source.path].update(dict.fromkeys(defined_names(source)[name], 1.0))
 
 
+def _add_findings(report: TestReport, scores: Scores) -> None:
+    """A checker names the line, though the cause may be elsewhere in its function."""
+    for finding in report.findings:
+        if (source := report.source(finding.path)) and (unit := source.unit_at(finding.line)):
+            lines = scores[source.path]
+            lines.update({row: max(lines[row], 0.15) for row in range(unit.start, unit.stop)} | {finding.line: 1})
+
+
 def recent_revisions(project: Project) -> list[str]:
     """HEAD, and the commit a few before it."""
     commits = (git.line(project.root, "rev-list", "--first-parent", f"-{RECENT_COMMITS + 1}", "HEAD") or "").split()
@@ -150,7 +159,8 @@ def _add_history(report: TestReport, scores: Scores, paths: list[str]) -> None:
 
 def locate(report: TestReport) -> list[Suspect]:
     scores: Scores = defaultdict(lambda: defaultdict(float))
-    for add in _add_coverage, _add_unwatched, _add_frames, _add_definitions, _add_constructors, _add_misspelt:
+    signs = _add_coverage, _add_unwatched, _add_frames, _add_definitions, _add_constructors, _add_misspelt
+    for add in [_add_findings] if report.findings else signs:
         add(report, scores)
     paths = [path for path in scores if scores[path] and report.scope.editable(path)]
     paths = sorted(paths, key=lambda path: -max(scores[path].values()))[:FILES]
@@ -170,4 +180,11 @@ def locate(report: TestReport) -> list[Suspect]:
                 size = 1 + 0.03 * math.log(sum(score > 0.9 * best for score in lines.values()))
                 score = best * size * (1.15 if named & set(unit.names[-1:]) else 1)
                 suspects.append(Suspect(source, unit, lines, score))
-    return sorted(suspects, key=lambda suspect: -suspect.score)
+    return steered(report, suspects)
+
+
+def steered(report: TestReport, suspects: Sequence[Suspect]) -> list[Suspect]:
+    """In order, and as the user's words have it."""
+    told = steering(report.scope.hint)
+    allowed = [replace(s, score=s.score * told.weight(s.unit)) for s in suspects if not told.spares(s.source, s.unit)]
+    return sorted([s for s in allowed if told.chooses(s.source, s.unit)] or allowed, key=lambda s: -s.score)

@@ -13,11 +13,15 @@ from reflexi.agent.events import Counts
 from reflexi.agent.project.imports import module_name
 from reflexi.agent.project.project import TEST_FILE
 from reflexi.agent.project.scope import Scope
+from reflexi.agent.testing.findings import Finding
 from reflexi.agent.testing.results import Lines, Result
 from reflexi.agent.testing.suite import Collected
 
 UNRELATED, UNNAMED, OLD = "does not involve this code", "is not among the tests named", "failed before this commit"
 FLAKY = "flaky"
+UNDEFINED = re.compile(
+    r"""(?:NameError: name|local variable|Undefined name|error:(?: Name)?(?= "\w+" is not defined)) ['"`](\w+)"""
+)
 NO_MEMBER = re.compile(r"'([\w.]+)' (?:object )?has no attribute '(\w+)'|cannot import name '(\w+)' from '([\w.]+)'")
 
 
@@ -68,9 +72,13 @@ class TestReport:
         return "\n".join(result.failure.message for result in self.failing if result.failure)
 
     @property
+    def findings(self) -> list[Finding]:
+        return [finding for result in self.failing if result.failure for finding in result.failure.findings]
+
+    @property
     def undefined(self) -> list[str]:
         """The names that failures say are not defined."""
-        return list(dict.fromkeys(re.findall(r"(?:NameError: name|local variable) '(\w+)'", self.messages)))
+        return list(dict.fromkeys(UNDEFINED.findall(self.messages)))
 
     @property
     def unset(self) -> list[tuple[str, str]]:

@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 from reflexi.agent.policy import POLICY
 from reflexi.agent.testing.behaviour import Behaviour
+from reflexi.agent.testing.findings import Finding
 
 Lines = Mapping[str, frozenset[int]]
 """Line numbers, from 0, by path."""
@@ -65,6 +66,7 @@ class Failure:
     expected: str = ""
     endless: bool = False
     """For a timeout, whether it is known to be more than slow."""
+    findings: tuple[Finding, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -15,6 +16,7 @@ from reflexi.agent.project.scope import Scope
 from reflexi.agent.project.settings import Settings
 from reflexi.agent.sandbox.exposure import Allowances, check_root
 from reflexi.agent.sandbox.sandbox import Message, Sandbox
+from reflexi.agent.testing.command import Command
 from reflexi.agent.testing.discovery import Harness, commands, harness_for, related_tests
 from reflexi.agent.testing.order import Order
 from reflexi.agent.testing.report import TestReport, hang_limit
@@ -64,8 +66,10 @@ class TestRunner:
             scope = replace(scope, project=replace(scope.project, chosen_python=settings.python))
         return cls(scope, settings.test, Allowances.parse(settings.allow, sandbox=settings.sandbox), clock)
 
-    def with_own_tests(self) -> TestRunner:
-        return TestRunner(self.scope, None, self._allowances, self.clock)
+    def with_own_tests(self, scope: Scope | None = None) -> TestRunner:
+        """One that runs the project's suite, if this one runs some other command."""
+        given = self._given if isinstance(self._warm, Suite) else None
+        return TestRunner(scope or self.scope, given, self._allowances, self.clock)
 
     def new_sandbox(self, hash_seed: int = 0) -> Sandbox:
         return Sandbox(self.scope.project, self._allowances, self.clock, hash_seed)
@@ -107,6 +111,14 @@ class TestRunner:
         self.close()
         self._command, self._extra = command, extra
         self._warm, self._cold, self._fresh = self.new_harness(), self.new_harness(), self.new_harness()
+
+    def tolerate(self, findings: Counter[tuple[str, str]]) -> None:
+        if isinstance(self._warm, Command):
+            self._warm.tolerated = findings
+
+    @property
+    def tolerates(self) -> bool:
+        return isinstance(self._warm, Command) and bool(self._warm.tolerated)
 
     def setup(self, report: TestReport) -> Setup:
         return Setup(report, self.sandbox, self.new_harness)

@@ -12,7 +12,9 @@ from reflexi.agent.code.patch import Patch, Place
 from reflexi.agent.code.source import Source
 from reflexi.agent.code.syntax import Unit, broken, parse, parse_roughly
 from reflexi.agent.policy import POLICY
+from reflexi.agent.testing.findings import ABOUT_NONE, SILENCING, UNUSED
 from reflexi.agent.testing.report import TestReport
+from reflexi.agent.testing.steering import steering
 
 LITERAL = re.compile(r"""['"].{2,}['"]|\d{2,}(\.\d+)?|[3-9]""")
 RETURNS_LITERAL = re.compile(r"""\s*return +([-\d\s.,()\[\]{}:]|'[^']*'|"[^"]*")+;?""")
@@ -59,6 +61,7 @@ class Vetter:
         # Where a check only says "it crashes here", deleting that line would satisfy it.
         weak = [failure for failure in self._failures if failure.kind in ("command", "syntax", "undefined")]
         self._kept = {frame[:2] for failure in weak for frame in failure.frames}
+        self._kept -= {finding[:2] for finding in report.findings if UNUSED.search(finding.text)}
         self._before = cache(self._unedited)
 
     def _unedited(self, source: Source, unit: Unit) -> tuple[Shape, set[str], set[str]]:
@@ -92,6 +95,13 @@ class Vetter:
         # A real fix may name a test's input, as when it handles "\r\n", but then it computes its answer.
         return gives_answer or (singles_out and (not reasoned or bool(canned)))
 
+    def _silences(self, source: Source, removed: str, added: str) -> bool:
+        """Whether a checker would only stop looking. `str` takes a None too, and makes "None" of it."""
+        stringifies = ABOUT_NONE.search(self._report.messages) and re.search(r"\b(str|repr|String)\(", added)
+        marks = ((SILENCING.pattern, added, removed), (r"\) *(->|:) *\w|[(,] *\w+: *\w", removed, added))
+        grown = any(len(re.findall(mark, more)) > len(re.findall(mark, less)) for mark, more, less in marks)
+        return grown or not source.language.grammar or bool(stringifies and stringifies[0] not in removed)
+
     def _objection(self, place: Place, reasoned: bool) -> str:
         source, unit, edits = place
         marker, (old, steps, tested) = source.language.comment, self._before(source, unit)
@@ -99,6 +109,11 @@ class Vetter:
         added = [code for edit in edits for line in edit.lines if (code := split_comment(line, marker)[0])]
         if unit.is_test or not self._report.scope.editable(source.path):
             return "it edits a test, or a file that may not change"
+        if steering(self._report.scope.hint).spares(source, unit):
+            return f"the user wants {unit.title} left alone"
+        was_text = "\n".join(line for edit in edits for line in source.lines[edit.start : edit.stop])
+        if self._report.findings and self._silences(source, was_text, "\n".join(n for e in edits for n in e.lines)):
+            return "it silences the finding, and does not mend it"
         for edit in (e for e in edits if any((source.path, row) in self._kept for row in range(e.start, e.stop))):
             was, now = (LEXEME.findall("\n".join(side)) for side in (source.lines[edit.start : edit.stop], edit.lines))
             if len(was) > 2 and len(now) < len(was) / 2 and not reasoned:

@@ -1,13 +1,13 @@
 """Mends what fails, or carries out an instruction where nothing does."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from random import Random
 
 from reflexi.agent.clock import Stopped
 from reflexi.agent.code.lines import words
-from reflexi.agent.code.patch import Patch
+from reflexi.agent.code.patch import Patch, fingerprint, sources_of
 from reflexi.agent.code.source import Source
 from reflexi.agent.errors import UserError
 from reflexi.agent.events import Event, Outcome, Working
@@ -28,7 +28,8 @@ from reflexi.agent.testing.locate import locate
 from reflexi.agent.testing.report import TestReport
 from reflexi.agent.testing.runner import TestRunner
 from reflexi.agent.testing.veto import Veto
-from reflexi.agent.workflows import follow, instruct
+from reflexi.agent.workflows import complaint, follow, instruct
+from reflexi.agent.workflows.linting import Linting
 
 
 @dataclass
@@ -44,7 +45,7 @@ class Repair:
     base: Mapping[str, Source] = field(default_factory=dict)
     """An earlier patch to go on from."""
     rejected: Collection[bytes] = ()
-    """Versions of files that the user has turned down."""
+    """The fingerprints of patches that the user has turned down."""
     veto: Callable[[Patch], bool] = lambda _: False
     """A further check, for patches that pass."""
     intent: Intent | None = None
@@ -79,7 +80,8 @@ class Repair:
                 commanded = first.collected.commands and None in commands(self.runner.scope)
                 vetoes = [self.veto, *[own.forbids] * bool(commanded)]
                 vetoes += [self.intent.is_undone_by] if self.intent and first.failing else []
-                yield from replace(self, veto=lambda patch: any(v(patch) for v in vetoes))._search(first, outcome)
+                searching = replace(self, veto=lambda patch: any(veto(patch) for veto in vetoes))
+                outcome = yield from searching._work(first, outcome)
         else:
             conclude(outcome, self.first, [], clock)
         yield replace(outcome, tokens=self.model.tokens - tokens, model=self.model.name, seconds=clock.elapsed)
@@ -92,7 +94,38 @@ class Repair:
         if self.wish and not (first.failing or names & words([self.wish])):
             return None
         judge = Judge(self.runner)
-        return follow.followed(intent, judge, first) or follow.outdated_tests(intent, judge, first)
+        found = follow.followed(intent, judge, first)
+        if found and found.patch and fingerprint(found.patch) in self.rejected:
+            return None
+        return found or follow.outdated_tests(intent, judge, first)
+
+    def _work(self, first: TestReport, outcome: Outcome) -> Generator[Event, None, Outcome]:
+        search, wish = self._search(first, outcome), "" if first.failing else self.wish or ""
+        if first.findings:
+            return (yield from Linting(self.runner, first, self._search, self.veto).events())
+        if complaint.is_complaint(wish):
+            return (yield from complaint.answered(Judge(self.runner), first, wish, search, outcome, self.rejected))
+        if wish and len(steps := instruct.steps(first, wish)) > 1 and not self.model.capable:
+            return (yield from self._in_steps(first, steps))
+        yield from search
+        return outcome
+
+    def _in_steps(self, first: TestReport, steps: Sequence[str]) -> Generator[Event, None, Outcome]:
+        """A small model edits one function at a time. Each step gets its share of the time that is left."""
+        done, clock, limit, missed = Outcome("not_fixed"), self.runner.clock, self.runner.clock.limit, list[str]()
+        report = first
+        for number, step in enumerate(steps):
+            clock.limit, outcome = clock.elapsed + (limit - clock.elapsed) / (len(steps) - number), Outcome("not_fixed")
+            try:
+                with suppress(Stopped):
+                    report = self.runner.report(sources_of(done.patch), report) if done.patch else report
+                    yield from replace(self, wish=step)._search(report, outcome)
+            finally:
+                clock.limit, clock.reserve = limit, 0
+            done = outcome if outcome.patch or not done.patch else done
+            missed += [f"No patch was found for: {step}"] * (not outcome.patch)
+        status = "partial" if missed and done.patch else done.status
+        return replace(done, status=status, alternatives=[], notes=[*missed, *done.notes])
 
     def _search(self, first: TestReport, outcome: Outcome) -> Iterator[Event]:
         strategy = self.strategy if first.failing else instruct.STRATEGY

@@ -14,6 +14,7 @@ from reflexi.agent.proposers.reasoning import Reasoning
 from reflexi.agent.proposers.strategies import Strategy
 from reflexi.agent.testing.locate import Suspect
 from reflexi.agent.testing.report import TestReport
+from reflexi.agent.testing.steering import steering
 
 FILES = 200
 # Every harmless patch passes, so shrinking one would undo it, and none can be told from another by its tests.
@@ -25,12 +26,31 @@ def _stems(text: str) -> set[str]:
     return {word.lower()[:5] for word in re.findall(r"[A-Za-z][a-z]{2,}", text)}
 
 
+def shared_words(source: Source, unit: Unit, wish: str) -> int:
+    return len(_stems("\n".join([source.path, *source.lines[unit.start : unit.stop]])) & _stems(wish))
+
+
+def steps(report: TestReport, wish: str) -> list[str]:
+    """An instruction for several functions, as one for each: "in mean and median", or a clause for each."""
+    sources = filter(None, map(report.source, report.scope.sources[:FILES]))
+    known = {name for source in sources for unit in source.units for name in unit.names[-1:]} & words([wish])
+    name = rf"`?\b(?:{'|'.join(known)})\b(?:\(\))?`?"
+    listed = known and re.search(rf"(?:both )?{name}(?:, {name})*,? and {name}(?= *$|[,.;]| [a-z]+ )", wish)
+    if listed and not re.search(r"\b(call|use|using|with|of|from|between|like)s? $", wish[: listed.start()]):
+        return [wish.replace(listed[0], one) for one in re.findall(name, listed[0])]
+    clauses = [clause for clause in re.split(r"[.;] +|,? and (?=make|have|let|in|also)", wish) if clause]
+    heads = [re.findall(name, clause)[:1] if known and not steering(clause).spared else [] for clause in clauses]
+    return clauses if all(heads) and len({head[0] for head in heads}) == len(heads) else [wish]
+
+
 def places(report: TestReport, wish: str) -> list[Suspect]:
     """The function that the instruction names, else the one that shares its rarest words."""
     sources = filter(None, map(report.source, dict.fromkeys([*report.changed, *report.scope.sources[:FILES]])))
     units = [
         (s, u) for s in sources for u in s.units if not u.is_test and any(map(str.strip, s.lines[u.start : u.stop]))
     ]
+    told = steering(wish)
+    units = [pair for pair in units if told.chooses(*pair)] or [pair for pair in units if not told.spares(*pair)]
     stems = [_stems("\n".join(source.lines[unit.start : unit.stop])) for source, unit in units]
     spread, wanted, named = Counter(stem for found in stems for stem in found), _stems(wish), words([wish])
 

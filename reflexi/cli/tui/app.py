@@ -10,17 +10,22 @@ from typing import Any, ClassVar
 
 from textual.app import SuspendNotSupported, SystemCommand
 from textual.binding import Binding, BindingType
+from textual.events import Paste
 from textual.screen import Screen
 from textual.widgets import Input, OptionList
 
 from reflexi.agent.clock import Clock
+from reflexi.agent.code.patch import fingerprint
 from reflexi.agent.errors import UserError
 from reflexi.agent.events import Checked, Event, Outcome
 from reflexi.agent.models.chat import Chat
+from reflexi.agent.probing.tracebacks import crashes_in
 from reflexi.agent.project import settings
 from reflexi.agent.project.project import Project
 from reflexi.agent.project.scope import Scope
 from reflexi.agent.project.store import Run, Store
+from reflexi.agent.testing.steering import steering
+from reflexi.agent.workflows.explain import is_question
 from reflexi.cli import catalog, models
 from reflexi.cli.tui import editor
 from reflexi.cli.tui.activity import Activity
@@ -45,7 +50,11 @@ WELCOME = (
     "Pick a failing test or a file to have it fixed, or say what to change. "
     "Tab moves between the panes, and Ctrl+P lists the commands."
 )
-KEYS = "On a patch: a accepts, r rejects, e edits, n and p step through others, h and Space pick hunks. Esc cancels."
+KEYS = (
+    "On a patch: a accepts, t accepts with its tests, r rejects, e edits, n and p step through others, "
+    "h and Space pick hunks. Esc cancels."
+)
+ONLY_TESTS = "This edits only tests: press t to accept it."
 ASK = "Say what to change, with @file, or /help"
 ASK_FOLLOW_UP = "Press Tab, then say how to refine this patch"
 ASK_REASON = "Say what was wrong, to steer the next try, or press Enter"
@@ -66,7 +75,7 @@ class ReflexiApp(Shell):
         super().__init__(root, chosen, model, list(COMMANDS))
         self._store, self._request = Store(root), Request()
         self._failing: list[str] = []
-        self._rejecting = False
+        self._rejecting, self._rejected = False, frozenset[bytes]()
         self.review: Review | None = None
 
     def on_mount(self) -> None:
@@ -125,7 +134,10 @@ class ReflexiApp(Shell):
 
     def _ask(self, label: str, request: Request) -> None:
         self.say(f"› {label}", "request")  # noqa: RUF001
+        request = replace(request, rejected=self._rejected)
         self._run(partial(request.fix, self.session, self.root, self.model), self._present)
+        if is_question(request.wish or ""):  # Whatever is on screen still waits for its answer.
+            return
         self._request = request
         if not request.base:
             self._settle("set aside")
@@ -133,9 +145,9 @@ class ReflexiApp(Shell):
     def _present(self, outcome: Outcome, run: Run | None = None) -> None:
         review = Review(outcome, run)
         self.add(review)
-        if not outcome.patch:
+        if not (outcome.offers or outcome.answer):
             self._store.outdate()
-        else:
+        elif outcome.offers:
             self._settle("replaced")
             self.review, self.prompt.placeholder = review, ASK_FOLLOW_UP
             if not self.prompt.value:  # A letter meant for the prompt must not accept a patch.
@@ -150,12 +162,17 @@ class ReflexiApp(Shell):
 
     def _submit(self, text: str) -> None:
         paths, words = mentions(text, self.prompt.completer.files)
+        words = self.prompt.whole(words)
         if text.startswith("/"):
             name, _, argument = text[1:].partition(" ")
             self._command(name, argument.strip())
+        elif is_question(words) or crashes_in(words):
+            self._ask(text, Request(paths=paths, wish=words))
         elif self._rejecting and text:
             wish = ". ".join(filter(None, [self._request.wish, words]))
-            self._ask(text, replace(self._request, wish=wish))
+            # A reason may point outside the file that the request named.
+            within = () if steering(words).chosen or steering(words).spared else self._request.paths
+            self._ask(text, replace(self._request, wish=wish, paths=paths or within))
         elif self._rejecting:
             self._settle()
         elif self.review and text and set(paths) <= self.review.patch.keys():
@@ -165,6 +182,9 @@ class ReflexiApp(Shell):
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         self._guarded(partial(self._submit, self.prompt.take()))
+
+    def on_paste(self, event: Paste) -> None:
+        self.prompt.focus().paste(event.text)
 
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
         if event.option_list is self.files:
@@ -186,7 +206,7 @@ class ReflexiApp(Shell):
         self.say(f"Applied to {', '.join(run.files)}. Ctrl+Z takes it back.")
         self._survey(announce=False)
 
-    def _accept(self, review: Review) -> None:
+    def _accept(self, review: Review, tests: bool) -> None:
         def retested(outcome: Outcome) -> None:
             self._present(outcome)
             # A version that does less than the one that was read, or raises a new doubt, is shown first.
@@ -194,21 +214,24 @@ class ReflexiApp(Shell):
             if outcome.after and (outcome.status == "fixed" or same) and self.review and self.review.run:
                 self._apply(self.review.run)
 
-        if not review.patch:
-            raise UserError("Every hunk is dropped, so there is nothing to apply.")
-        if review.confirmed and review.run:
+        if tests and review.run:
+            self._apply(self._store.with_tests(review.run))
+        elif not review.patch:
+            raise UserError(
+                "Every hunk is dropped, so there is nothing to apply." if review.outcome.patch else ONLY_TESTS
+            )
+        elif review.confirmed and review.run:
             self._apply(review.run)
         else:
             self._run(partial(self._request.retest, self.session, self.root, review.patch), retested)
 
-    def action_accept(self) -> None:
+    def action_accept(self, tests: bool = False) -> None:
         if self.review:
-            self._guarded(partial(self._accept, self.review))
+            self._guarded(partial(self._accept, self.review, tests))
 
     def action_reject(self) -> None:
         if self.review:
-            refused = {change.after for change in self.review.patch.values()}
-            self._request = replace(self._request, rejected=self._request.rejected | refused)
+            self._rejected |= {fingerprint(self.review.patch)}
             self._settle("rejected")
             self._rejecting, self.prompt.placeholder = True, ASK_REASON
 

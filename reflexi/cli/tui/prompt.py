@@ -1,9 +1,11 @@
 """The input line, with completion of @files and /commands, and history."""
 
+import re
 from collections.abc import Sequence
 from typing import ClassVar
 
 from textual.binding import Binding, BindingType
+from textual.events import Paste
 from textual.suggester import Suggester
 from textual.widgets import Input
 
@@ -42,6 +44,21 @@ class Prompt(Input):
         super().__init__(suggester=self.completer, select_on_focus=False)
         self._history: list[str] = []
         self._place = 0
+        self._pasted: dict[str, str] = {}
+
+    def paste(self, text: str) -> None:
+        """Several lines stand in the prompt as one mark."""
+        if len(lines := text.strip("\r\n").splitlines()) > 1:
+            self._pasted[text := f"[paste {len(self._pasted) + 1}: {len(lines)} lines]"] = "\n".join(lines)
+        self.replace(text.strip("\r\n"), *self.selection)
+
+    def on_paste(self, event: Paste) -> None:
+        event.prevent_default().stop()
+        self.paste(event.text)
+
+    def whole(self, text: str) -> str:
+        """With each paste in the place of its mark."""
+        return re.sub(r"\[paste \d+: \d+ lines\]", lambda m: f"\n{self._pasted.get(m[0], m[0])}\n", text).strip("\n")
 
     def take(self) -> str:
         text, self.value = self.value.strip(), ""

@@ -20,6 +20,7 @@ COLOURS = {"bold green": "bold $text-success", "bold yellow": "bold $text-warnin
 class Review(Static, can_focus=True):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("a", "app.accept", "Accept"),
+        Binding("t", "with_tests", "With tests"),
         Binding("r", "app.reject", "Reject"),
         Binding("e", "app.edit", "Edit"),
         Binding("n", "step(1)", "Next"),
@@ -34,7 +35,7 @@ class Review(Static, can_focus=True):
         self._patches = [outcome.patch, *outcome.alternatives]
         self._index, self._cursor, self._dropped = 0, 0, set[int]()
         self._hunks = hunks(outcome.patch)
-        self.can_focus = bool(outcome.patch)
+        self.can_focus = outcome.offers
 
     @property
     def patch(self) -> Changes:
@@ -49,6 +50,8 @@ class Review(Static, can_focus=True):
         self._draw()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action == "with_tests":
+            return bool(self.outcome.test_patch) and self.confirmed
         counts = {"step": len(self._patches), "move": len(self._hunks), "toggle_hunk": len(self._hunks)}
         return counts.get(action, 2) > 1
 
@@ -62,11 +65,16 @@ class Review(Static, can_focus=True):
         for index, (path, hunk) in enumerate(self._hunks):
             state = f"{'›' if index == self._cursor else ' '} [{' ' if index in self._dropped else 'x'}] "  # noqa: RUF001
             parts += [Content.styled(state * (len(self._hunks) > 1) + plain(path), "bold"), hunk_text(path, hunk)]
+        for path, hunk in hunks(self.outcome.test_patch):
+            parts += [Content.styled(f"{plain(path)}, only with t", "bold $text-warning"), hunk_text(path, hunk)]
         account = list(report.account(self.outcome))
         if self._index or self._dropped:
             account = ["This version is tested in a fresh process when you accept it."]
         self.update(NEWLINE.join([*parts, *[Content("")] * bool(parts), *(Content(plain(text)) for text in account)]))
         self.refresh_bindings()
+
+    async def action_with_tests(self) -> None:
+        await self.app.run_action("accept(True)")
 
     def action_step(self, step: int) -> None:
         self._index = (self._index + step) % len(self._patches)

@@ -13,6 +13,7 @@ import threading
 import time
 import traceback
 from collections import deque
+from pathlib import Path
 from typing import Any
 
 from .cases import run_cases
@@ -22,7 +23,7 @@ from .session import TICK, Session, tick
 from .swap import check_syntax
 from .watch import Watcher
 
-OUTPUT_BLOCK = 8192
+OUTPUT_BLOCK, OUTPUT_BLOCKS = 8192, 128
 
 
 def forget_bytecode(path: str) -> None:
@@ -50,13 +51,13 @@ def write(view: str, request: Message) -> Message:
 
 
 def run_command(settings: Message, request: Message) -> Message:
-    """Keeps the start and the end of the output, where compilers and test runners put what matters."""
+    """Of a long output, it keeps the start and the end."""
     start, children = time.monotonic(), Children(os.path.join(settings["view"], ""))
     env = {**os.environ, **(children.environment() if request["detail"] else {}), **request["variables"]}
     streams: Any = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     process = subprocess.Popen(request["command"], shell=True, env=env, start_new_session=True, **streams)
     head: list[bytes] = []
-    tail: deque[bytes] = deque(maxlen=2)
+    tail: deque[bytes] = deque(maxlen=OUTPUT_BLOCKS)
 
     def drain() -> None:
         while process.stdout:
@@ -124,6 +125,9 @@ def main() -> None:
                 runner_named(request["runner"])
             elif request["op"] == "write":
                 channel.send(**write(settings["view"], request))
+            elif request["op"] == "read":
+                paths = {name: Path(settings["view"], name) for name in request["files"]}
+                channel.send(**{name: path.read_bytes().decode("latin-1") for name, path in paths.items()})
             elif request["op"] == "syntax":
                 channel.send(**check_syntax(request))
             elif request["op"] == "cases":

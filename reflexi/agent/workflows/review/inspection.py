@@ -11,7 +11,7 @@ from reflexi.agent.clock import Stopped
 from reflexi.agent.code.examples import Case
 from reflexi.agent.code.focus import Focus
 from reflexi.agent.code.functions import is_stub
-from reflexi.agent.code.patch import Patch
+from reflexi.agent.code.patch import Patch, fingerprint
 from reflexi.agent.code.source import Source
 from reflexi.agent.code.syntax import Unit
 from reflexi.agent.events import Event, Found, Outcome, Working
@@ -131,14 +131,14 @@ class Inspection:
 
     def _breaks_a_test(self, change: Patch) -> bool:
         own = Patch.between(self.first.scope.originals, change.sources)  # The search had its own copy of the file.
-        return change.sources[0].data in self.repair.rejected or not self._judge.trial(self.first, own).helps
+        return fingerprint(own.changes) in self.repair.rejected or not self._judge.trial(self.first, own).helps
 
     def _suggest(self, new: Source, origin: str, effect: str, test: str = "") -> Outcome | None:
         """`new` as a suggestion, if a fresh process finds that it breaks nothing."""
         reserve, self._clock.reserve = self._clock.reserve, 0
         best = confirmed_alone(self._judge, self.first, Patch.between(self.first.scope.originals, [new], origin))
         self._clock.reserve = reserve
-        if not (best and best.results is not None) or new.data in self.repair.rejected:
+        if not (best and best.results is not None) or fingerprint(best.whole.changes) in self.repair.rejected:
             return None
         outcome = conclude(replace(self.outcome, notes=[]), self.first, [best], self._clock)
         return replace(outcome, effect=effect, regression_test=test)

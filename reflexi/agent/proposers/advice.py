@@ -1,0 +1,88 @@
+"""The edits that a linter's or a type checker's own message spells out."""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+from reflexi.agent.code.lines import LEXEME, indent, statement_end
+from reflexi.agent.code.patch import Patch
+from reflexi.agent.code.source import Edit
+from reflexi.agent.proposers.proposer import Steps
+from reflexi.agent.proposers.rules import Rules
+from reflexi.agent.proposers.slips import BASE_COST, OPERAND
+from reflexi.agent.ranking.attempts import Attempt
+from reflexi.agent.testing.findings import ABOUT_NONE, UNUSED, Finding
+
+QUOTED = r"""[`'"]([^`'"\n]+)[`'"]"""
+MEANT = re.compile(r"(?i)(?:maybe|did you mean(?: to write)?|similar name(?: exists)?:?) (.*)")
+SHOWN = re.compile(r"(?m)^ *(\d+) [|+~] (.*)")
+MISMATCHES = [
+    r'(?:got|has type) "(?P<got>[^"]+)"[,;] (?:expected|variable has type) "(?P<wanted>[^"]+)"',
+    r"""[Tt]ype ["'](?P<got>[^"']+)["'] is not assignable to .*type ["'](?P<wanted>[^"']+)["']""",
+]
+CONVERSIONS = {"str": "str", "int": "int", "float": "float", "list": "list", "set": "set", "tuple": "tuple"}
+CONVERSIONS |= {"string": "String", "number": "Number"}
+
+
+def _line(row: int, *lines: str) -> Edit:
+    return Edit(row, row + 1, lines)
+
+
+def _spelled_out(lines: Sequence[str], finding: Finding) -> Iterator[Edit]:
+    row, line, said = finding.line, lines[finding.line], f"{finding.text}\n{finding.detail}"
+    for number, text in SHOWN.findall(finding.detail.partition("help:")[2]):  # The line as it should be.
+        if 0 < int(number) <= len(lines) and text != lines[int(number) - 1]:
+            yield _line(int(number) - 1, text)
+    for right in (name for meant in MEANT.findall(said) for name in re.findall(QUOTED, meant)):
+        for wrong in (
+            name for name in re.findall(QUOTED, finding.text) if name != right and name in LEXEME.findall(line)
+        ):
+            yield _line(row, re.sub(rf"\b{wrong}\b", right.replace("\\", r"\\"), line))
+    if re.search(r"\bawait\b|Coroutine|Promise<", said):
+        calls = (
+            (at, m)
+            for at in range(row, max(-1, row - 6), -1)
+            for m in re.finditer(r"(?<![\w.])(?<!await )(?<!def )[\w.]+\(", lines[at])
+        )
+        yield from (_line(at, f"{m.string[: m.start()]}await {m.string[m.start() :]}") for at, m in calls)
+    if UNUSED.search(finding.text) and (
+        match := re.match(r"\s*(?:(?:const|let|var|mut) +)*\w+(?:: [^=]+)? = (.*)", line)
+    ):
+        yield _line(row, indent(line) + match[1]) if "(" in match[1] else Edit(row, statement_end(lines, row), ())
+
+
+def _for_mismatch(lines: Sequence[str], finding: Finding, signature: range) -> Iterator[Edit]:
+    """Either the value or the annotation is wrong. The tests and the model choose."""
+    row, line = finding.line, lines[finding.line]
+    for match in filter(None, (re.search(pattern, finding.text) for pattern in MISMATCHES)):
+        got, wanted = match["got"], match["wanted"]
+        for at in dict.fromkeys([*signature, row]):
+            for found in re.finditer(rf"(?<=[:>] ){re.escape(wanted)}(?![\w\[]| \|)", lines[at]):
+                new = f"{wanted} | None" if got == "None" else got
+                yield _line(at, lines[at][: found.start()] + new + lines[at][found.end() :])
+        if (name := CONVERSIONS.get(wanted.partition("[")[0])) and not ABOUT_NONE.search(finding.text):
+            whole = re.finditer(r"(?:(?<=return )|(?<== ))[^;#]*[^;#\s]", line)
+            for value in [*whole, *re.finditer(rf"(?:(?<=\()|(?<=, )|(?<=\w=)){OPERAND}(?=[,)])", line)]:
+                yield _line(row, f"{line[: value.start()]}{name}({value[0]}){line[value.end() :]}")
+
+
+class Advice(Rules):
+    @cached_property
+    def _findings(self) -> list[Finding]:
+        source, unit = self.site.place
+        return [f for f in self.site.report.findings if f.path == source.path and unit.start <= f.line < unit.stop]
+
+    def worth(self) -> float:
+        return 0 if self.turns or not self._findings else self.policy.evident_worth
+
+    def further(self, passing: Attempt) -> float:
+        return 0 if passing.patch.credit else math.inf
+
+    def propose(self) -> Steps:
+        source, unit = self.site.place
+        for finding in self._findings:
+            for edit in _spelled_out(source.lines, finding):
+                yield Patch.of(source, [edit], "advice", BASE_COST, self.policy.evident_credit)
+            for edit in _for_mismatch(source.lines, finding, range(unit.start, unit.body)):
+                yield Patch.of(source, [edit], "advice", BASE_COST)

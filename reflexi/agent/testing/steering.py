@@ -1,0 +1,55 @@
+"""What a user's words say about where to edit: "do it in the caller, summary", or "leave average_order alone"."""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+from reflexi.agent.code.lines import WORD
+from reflexi.agent.code.source import Source
+from reflexi.agent.code.syntax import Unit
+
+CLAUSE = re.compile(
+    r"(?i)[.;:!?](?:\s+|$)|\n|,? +(?=but\b|instead\b|rather\b|without\b)|, +(?=not\b|and\b|so\b)| and (?=leave|keep|do)"
+)
+NAME = r"(?:the )?(?:function |method |file |class )?`?([\w./]*\w)(?:\(\))?`?"
+SPARED = re.compile(
+    rf"(?i)\b(?:leave|keep) {NAME}.* (?:alone|unchanged|untouched|as it is|as is)\b|\bnot (?:in|inside) {NAME}"
+    rf"|(?:\bnot|n['\u2019]t|\bnever|\bwithout) (?:touch|chang|edit|modif|alter)\w* {NAME}"
+    rf"|{NAME} (?:is (?:fine|right|correct)$|(?:should|must) not change)"
+)
+CHOSEN = re.compile(
+    rf"(?i)\b(?:(?:do|fix|handle|change|put|check) (?:it|that|this)|(?:bug|fault|fix) (?:is|belongs|goes)|only)"
+    rf" (?:in|inside) (?:the \w+, )?{NAME}|\b(?:only (?:change|edit|touch)) {NAME}"
+)
+NAMED_WEIGHT = 2
+
+
+def _names(source: Source, unit: Unit) -> set[str]:
+    return {*unit.names, unit.title, source.path, source.path.rpartition("/")[2]}
+
+
+class Steering(NamedTuple):
+    spared: frozenset[str]
+    chosen: frozenset[str]
+    words: frozenset[str]
+
+    def spares(self, source: Source, unit: Unit) -> bool:
+        return not self.spared.isdisjoint(_names(source, unit))
+
+    def chooses(self, source: Source, unit: Unit) -> bool:
+        return not self.chosen.isdisjoint(_names(source, unit))
+
+    def weight(self, unit: Unit) -> float:
+        return NAMED_WEIGHT if self.words.intersection(unit.names[-1:]) else 1
+
+
+@lru_cache(maxsize=16)
+def steering(hint: str) -> Steering:
+    """A later clause overrules an earlier one."""
+    spared, chosen = set[str](), set[str]()
+    for clause in CLAUSE.split(hint):
+        if names := {name for match in SPARED.findall(clause) for name in match if name}:
+            spared, chosen = spared | names, chosen - names
+        elif names := {name for match in CHOSEN.findall(clause) for name in match if name}:
+            spared, chosen = spared - names, names
+    return Steering(frozenset(spared), frozenset(chosen), frozenset(WORD.findall(hint)))

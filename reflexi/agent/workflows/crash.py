@@ -1,0 +1,105 @@
+"""Starts from a traceback: reproduces the crash in the sandbox, mends it, and offers the reproduction as a test."""
+
+import ast
+from collections.abc import Iterator, Sequence
+from contextlib import closing, suppress
+from dataclasses import replace
+
+from reflexi.agent.clock import Stopped
+from reflexi.agent.code.patch import Patch, sources_of
+from reflexi.agent.code.source import Originals
+from reflexi.agent.events import Checked, Event, Found, Outcome, Working
+from reflexi.agent.probing.probe import Probe
+from reflexi.agent.probing.prober import Prober, account_of, around, value_of
+from reflexi.agent.probing.tracebacks import Crash, Spot
+from reflexi.agent.probing.variants import mentioned
+from reflexi.agent.testing.report import TestReport
+from reflexi.agent.workflows.fix import Repair
+
+ENTRIES = 3  # Frames, from the innermost, at which to try to enter.
+FURTHER = 4  # Probes that get as far as the function, to vary once more.
+
+
+def _reproduced(prober: Prober, crash: Crash, spots: Sequence[Spot]) -> Probe | None:
+    """The further out a probe enters, the more like the real crash it is."""
+    hints, inner, best = mentioned(crash.message), spots[-1], list[tuple[int, int, Probe]]()
+    for spot in (spot for spot in spots[-ENTRIES:] if spot.unit.names):
+        for seeds in prober.seeds(spot.source, spot.unit):
+            for _ in range(2):
+                results = prober.run(around(seeds, hints))
+                best += [(-n, len(p.body), p) for p, r in results.items() if (n := crash.likeness(r, inner))]
+                if best:
+                    return min(best, key=lambda entry: entry[:2])[2]
+                near = [
+                    p
+                    for p, r in results.items()
+                    if p not in seeds and r.reaches(inner.source.path, range(inner.row or 0, (inner.row or 0) + 1))
+                ]
+                if not (seeds := near[:: 1 + len(near) // FURTHER]):
+                    break
+    return None
+
+
+def _mended(repair: Repair, first: TestReport, prober: Prober, probe: Probe, name: str) -> Iterator[Event]:
+    scope, test = first.scope, probe.file.edited(probe.edit(name, "{}"))
+    overlay = {**scope.project.overlay, test.path: test.data}
+    project, known = (
+        replace(scope.project, overlay=overlay),
+        frozenset(r.id for r in first.results.values() if r.failure),
+    )
+    scope = replace(scope, project=project, originals=Originals(project.root, overlay), known=known, tests=())
+    with closing(repair.runner.with_own_tests(scope)) as runner:
+        for event in replace(repair, runner=runner, first=None, intent=None).events():
+            if isinstance(event, Outcome):
+                yield _with_test(event, first, prober, probe, name)
+            elif not isinstance(event, Checked):
+                yield event
+
+
+def _with_test(outcome: Outcome, first: TestReport, prober: Prober, probe: Probe, name: str) -> Outcome:
+    """A traceback says what must not happen, and not what should, so the patch is at best suggested."""
+    outcome.status = {"fixed": "suggested", "clean": "unchecked"}.get(outcome.status, outcome.status)  # type: ignore[assignment]
+    last = "{}"
+    with suppress(Stopped, ValueError, SyntaxError):
+        for result in prober.run([probe], sources_of(outcome.patch)).values() if outcome.patch else ():
+            outcome.effect = f"With the patch, {probe} {account_of(result)}."
+            value = ast.literal_eval(value_of(result) or "")
+            last = f"assert {{}} {'is' if value is None or isinstance(value, bool) else '=='} {value!r}"
+    outcome.regression_test = probe.test(name, last)
+    if outcome.patch and probe.file is first.source(probe.file.path):
+        outcome.test_patch = Patch.of(probe.file, [probe.edit(name, last)]).changes
+    return outcome
+
+
+def _unreproduced(crash: Crash, spots: Sequence[Spot], first: TestReport, *, sealed: bool) -> Outcome:
+    if not spots:
+        why = "None of its frames is in this project's Python files."
+    elif spots[-1].row is None:
+        why = f"{spots[-1]} no longer has the line that raised it, so it may be fixed already."
+    elif not sealed:
+        why = "Made-up inputs are tried only in a sandbox with no network."
+    else:
+        why = "No input near the tests' own raises it: add a test that does, and run reflexi fix."
+    notes, suspects = [f"{crash} could not be reproduced. {why}"], [*map(str, reversed(spots))][:5]
+    return Outcome("unchecked", before=first.counts, notes=notes, suspects=suspects, command=first.command)
+
+
+def from_crash(repair: Repair, crashes: Sequence[Crash]) -> Iterator[Event]:
+    """Of a chain of exceptions, it takes the last that passed through this project."""
+    scope, clock, tokens = repair.runner.scope, repair.runner.clock, repair.model.tokens
+    crash = next((crash for crash in crashes if crash.spots(scope)), crashes[0])
+    spots, outcome = crash.spots(scope), Outcome("unchecked", notes=[f"Time ran out before {crash} was reproduced."])
+    with suppress(Stopped), closing(repair.runner.with_own_tests()) as runner:
+        yield Working("Reproducing the crash")
+        first = runner.report({})
+        if spots and any(crash.likeness(result, spots[-1]) for result in first.failing):
+            yield from repair.events()
+            return
+        with closing(Prober(runner, first)) as prober:
+            if spots and spots[-1].row is not None and (probe := _reproduced(prober, crash, spots)):
+                yield Found(f"Reproduced at {spots[-1]}: {probe} raises {crash.kind}.")
+                name = f"{spots[-1].unit.title.replace('.', '_').strip('_').lower()}_does_not_crash"
+                yield from _mended(repair, first, prober, probe, name.replace("top-level code", "import"))
+                return
+        outcome = _unreproduced(crash, spots, first, sealed=runner.sealed)
+    yield replace(outcome, seconds=clock.elapsed, model=repair.model.name, tokens=repair.model.tokens - tokens)
