@@ -86,8 +86,6 @@ class Tried:
 class Outcome:
     status: Status
     patch: Changes = field(default_factory=dict)
-    test_patch: Changes = field(default_factory=dict)
-    """Edits to tests that go with it. They are written only when asked for."""
     edits: str = ""
     """What the patch changes, in words."""
     answer: str = ""
@@ -101,6 +99,8 @@ class Outcome:
     """An input, other than the failing one, on which old and new differ. It is never saved either."""
     regression_test: str = ""
     """For a suggestion, a test of the input on which old and new differ."""
+    test_patch: Changes = field(default_factory=dict)
+    """Edits to tests that go with it. They are written only when asked for."""
     before: Counts | None = None
     after: Counts | None = None
     alternatives: list[Changes] = field(default_factory=list)

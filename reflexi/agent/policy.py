@@ -30,7 +30,9 @@ class Policy:
     evident_worth: float = 9
     rules_worth: float = 3
     reasoning_worth: float = 2.5
+    guard_forks_worth: float = 2
     forks_worth: float = 1
+    conditions_worth: float = 0.9
     correction_worth: float = 0.8
     pairs_worth: float = 0.6
 
@@ -38,6 +40,7 @@ class Policy:
     rules_effort: float = 180
     rules_cost: float = 9.5  # Costlier edits are seldom right, so they wait for a later turn.
     fork_batches: int = 11
+    guard_batches: int = 12
     brief_fork_batches: int = 5  # Against a patch that is only a little doubtful.
     correction_effort: float = 620
     turn_growth: float = 1.5
@@ -74,6 +77,7 @@ class Policy:
 
     # What speaks for a patch
     history_credit: float = 18  # Any added line makes code less likely, even one that was there before.
+    guard_credit: float = 8  # Besides its size. The model is still asked, since a guard can hide a fault.
     evident_credit: float = 30  # It follows from the failure itself, so its likelihood is not asked.
     reasoned_credit: float = 40  # A model that saw the evidence wrote it whole, so it is not shrunk either.
 

@@ -35,7 +35,7 @@ def apply(tests: bool) -> None:
     store = Store(project.root)
     run = store.with_tests(store.latest()) if tests else store.latest()
     doubts = run.doubts
-    if run.staged and not store.holds(run, "before") and not store.holds(run, "after"):
+    if run.staged and not store.holds(run, "before", "after"):
         run = _moved_to_work_tree(project, store, run)
     if doubts := doubts or run.doubts:
         say(f"This patch is in doubt. {' '.join(doubts)}", "yellow")

@@ -53,6 +53,24 @@ def test_a_first_commit_with_no_model_gets_the_cause_and_no_download(repo, commi
     assert not list(Path(os.environ["REFLEXI_HOME"]).glob("[md]*/*"))
 
 
+def test_a_rename_alone_needs_no_model_and_ends_with_a_verdict(repo, commit, reflexi):
+    repo.commit(GOOD | {"untested.py": "from calc import add\n"})
+    stage(repo, {"calc.py": FIXED.replace("def add", "def plus")})
+    assert commit().splitlines()[-1] == "reflexi: this commit breaks something, but goes ahead."
+    assert reflexi("apply").returncode == 0
+    assert (repo.read("untested.py"), repo.read("test_calc.py")) == (b"from calc import plus\n", TEST.encode())
+    assert reflexi("apply", "--tests").returncode == 0
+    assert b"plus(2, 3)" in repo.read("test_calc.py")
+    assert reflexi("undo").returncode == 0
+    assert repo.read("test_calc.py") == TEST.encode()
+
+
+def test_a_stale_use_is_caught_where_every_test_passes(repo, commit):
+    repo.commit(GOOD | {"calc.py": FIXED + NOTES, "untested.py": "import calc\n\ncalc.note()\n"})
+    stage(repo, {"calc.py": FIXED + NOTES.replace("note", "memo")})
+    assert "+calc.memo()" in commit()
+
+
 def test_a_partly_staged_file_gets_a_patch_that_apply_tests_again(repo, commit, reflexi):
     repo.commit(GOOD | {"calc.py": FIXED.replace("a + b", "sum([a, b])") + NOTES})
     stage(repo, {"calc.py": BUGGY + NOTES})

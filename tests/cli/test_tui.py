@@ -8,6 +8,7 @@ import re
 from pathlib import Path
 
 import pytest
+from textual.events import Paste
 
 from reflexi.agent.code.patch import FileChange
 from reflexi.agent.events import Counts, Outcome
@@ -109,6 +110,26 @@ def test_a_rejected_patch_does_not_come_back(repo, drive):
         await user.type("put b first")
         assert user.app.review.outcome.status == "fixed"
         assert user.app.review.patch["calc.py"].after != FIXED.encode()
+
+    drive(script)
+
+
+def test_a_pasted_traceback_arrives_whole_and_a_question_leaves_the_patch_waiting(repo, drive):
+    repo.commit({"calc.py": FIXED, "test_calc.py": TEST, "user.py": "from calc import add\n"})
+    repo.write({"calc.py": FIXED.replace("add", "plus")})
+
+    async def script(user):
+        user.app.post_message(Paste('Traceback:\r  File "/srv/gone.py", line 3, in f\r    g()\rKeyError: 7\r'))
+        await user.until(lambda: user.app.prompt.value == "[paste 1: 4 lines]")
+        await user.press("enter")
+        assert "KeyError: 7 could not be reproduced" in user.screen
+        await user.type("/fix")
+        review = user.app.review
+        await user.type("Why does this fail?")
+        assert "renamed to `plus`" in user.app.query("Review").last().outcome.answer
+        review.focus()
+        await user.press("t")
+        assert b"plus" in repo.read("user.py") and b"plus" in repo.read("test_calc.py")
 
     drive(script)
 

@@ -1,7 +1,7 @@
 """A probe is one call and the statements that lead up to it, written as a test."""
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from textwrap import indent
 
@@ -43,9 +43,9 @@ class Probe:
         return Edit(self.row, self.row, (*gap, *indent(self.test(name, last), self.margin).split("\n")[:-1]))
 
 
-def with_probes(probes: Sequence[Probe]) -> dict[str, bytes]:
-    """Their files. Each probe's name ends with its place among `probes`."""
+def as_files(tests: Iterable[tuple[Probe, str, str]]) -> dict[str, bytes]:
+    """Each probe comes with its test's name and last statement."""
     edits: dict[Source, list[Edit]] = {}
-    for number, probe in enumerate(probes):
-        edits.setdefault(probe.file, []).append(probe.edit(f"probe_{number}", f"raise {VALUE}(repr({{}}))"))
+    for probe, name, last in tests:
+        edits.setdefault(probe.file, []).append(probe.edit(name, last))
     return {file.path: file.edited(*own).data for file, own in edits.items()}

@@ -7,7 +7,7 @@ from itertools import chain, islice, zip_longest
 from reflexi.agent.code.source import Source
 from reflexi.agent.code.syntax import Unit
 from reflexi.agent.probing import seeds
-from reflexi.agent.probing.probe import VALUE, Probe, with_probes
+from reflexi.agent.probing.probe import VALUE, Probe, as_files
 from reflexi.agent.probing.variants import variants
 from reflexi.agent.testing.report import TestReport, hang_limit
 from reflexi.agent.testing.results import Planned, Result
@@ -49,7 +49,8 @@ class Prober:
             yield from filter(None, [tested, made_up])
 
     def run(self, probes: Sequence[Probe], changed: Mapping[str, Source] = {}) -> dict[Probe, Result]:
-        files, project, clock = with_probes(probes), self._report.scope.project, self._runner.clock
+        files = as_files((probe, f"probe_{n}", f"raise {VALUE}(repr({{}}))") for n, probe in enumerate(probes))
+        project, clock = self._report.scope.project, self._runner.clock
         only = [path.removeprefix(f"{project.name(project.folder)}/") for path in files]
         collected = self._harness.open(self._report.files(*changed.values()) | files, hang_limit(clock), True, only)
         found = ((name, re.search(r"\btest_probe_(\d+)\b", name)) for name in collected.tests)

@@ -71,7 +71,13 @@ class Run:
     def outcome(self) -> Outcome:
         before, after, *_ = [*(Counts(*side) for side in self.counts), None, None]
         return Outcome(
-            self.status, self.patch, _decoded(self.tests), self.edits, doubts=self.doubts, before=before, after=after
+            self.status,
+            self.patch,
+            self.edits,
+            doubts=self.doubts,
+            test_patch=_decoded(self.tests),
+            before=before,
+            after=after,
         )
 
 
@@ -173,9 +179,10 @@ class Store:
             raise UserError("The latest run proposed nothing. An earlier patch can be reopened with /runs in the app.")
         return runs[0]
 
-    def holds(self, run: Run, side: Literal["before", "after"]) -> bool:
-        paths = {self._root / name: getattr(change, side) for name, change in run.patch.items()}
-        return all(path.is_file() and path.read_bytes() == data for path, data in paths.items())
+    def holds(self, run: Run, *sides: Literal["before", "after"]) -> bool:
+        """Whether each file is as one of the sides has it."""
+        paths = {self._root / name: [getattr(change, side) for side in sides] for name, change in run.patch.items()}
+        return all(path.is_file() and path.read_bytes() in data for path, data in paths.items())
 
     def apply(self, run: Run | None = None) -> Run:
         with self._lock:

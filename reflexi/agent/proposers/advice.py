@@ -63,7 +63,7 @@ def _for_mismatch(lines: Sequence[str], finding: Finding, signature: range) -> I
                 yield _line(at, lines[at][: found.start()] + new + lines[at][found.end() :])
         if (name := CONVERSIONS.get(wanted.partition("[")[0])) and not ABOUT_NONE.search(finding.text):
             whole = re.finditer(r"(?:(?<=return )|(?<== ))[^;#]*[^;#\s]", line)
-            for value in [*whole, *re.finditer(rf"(?:(?<=\()|(?<=, )|(?<=\w=)){OPERAND}(?=[,)])", line)]:
+            for value in [*whole, *re.finditer(rf"(?:(?<=[(\[])|(?<=, )|(?<=\w=)){OPERAND}(?=[,)\]}}])", line)]:
                 yield _line(row, f"{line[: value.start()]}{name}({value[0]}){line[value.end() :]}")
 
 
@@ -77,7 +77,7 @@ class Advice(Rules):
         return 0 if self.turns or not self._findings else self.policy.evident_worth
 
     def further(self, passing: Attempt) -> float:
-        return 0 if passing.patch.credit else math.inf
+        return 0 if passing.patch.credit >= self.policy.evident_credit else math.inf
 
     def propose(self) -> Steps:
         source, unit = self.site.place
@@ -85,4 +85,4 @@ class Advice(Rules):
             for edit in _spelled_out(source.lines, finding):
                 yield Patch.of(source, [edit], "advice", BASE_COST, self.policy.evident_credit)
             for edit in _for_mismatch(source.lines, finding, range(unit.start, unit.body)):
-                yield Patch.of(source, [edit], "advice", BASE_COST)
+                yield Patch.of(source, [edit], "advice", BASE_COST, self.policy.guard_credit)

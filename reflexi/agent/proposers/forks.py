@@ -56,6 +56,10 @@ class ForkSearch:
         marks = (self._focus.source.language.comment.encode(), b"``", b'"""', b"\n\n", b"/*")
         return not self._engine.ends(token) and not any(mark in piece for mark in marks)
 
+    def attach(self, trunk: int) -> None:
+        """The code starts `trunk` tokens into the cache."""
+        self._trunk = trunk
+
     def plant(self, trunk: int, first: Sequence[Forced], second: Sequence[Forced]) -> None:
         """Queue the forks off a newly read corrected answer, which starts `trunk` tokens into the cache."""
         self._trunk, focus = trunk, self._focus
@@ -87,12 +91,12 @@ class ForkSearch:
         row = max(doubts)[2]
         return Edit(row, row + 1, ())
 
-    def _begin_assignment(self, target: str, index: int, level: str, cost: float) -> None:
-        """Queue a fork that starts to assign to `target`, above the shown line `index`."""
+    def begin(self, index: int, text: str, cost: float) -> None:
+        """Queue a fork that starts a line with `text`, where the shown line `index` stands."""
         newline = len("\n".join(self._focus.lines[:index]).encode())
         at = bisect_right(self._offsets, newline) - 1
         kept = self._text[self._offsets[at] : newline].decode(errors="replace")
-        heapq.heappush(self._queue, Fork(cost, at, tuple(self._engine.tokenize(f"{kept}\n{level}{target} ="))))
+        heapq.heappush(self._queue, Fork(cost, at, tuple(self._engine.tokenize(f"{kept}\n{text}"))))
 
     def bind(self, name: str) -> None:
         """Assign to an undefined name, above its first use and above each block around that."""
@@ -101,13 +105,13 @@ class ForkSearch:
         for index in {*range(max(1, use - 2), use + 1), *openers(lines, use, 0)} - {0}:
             for level in {indent(lines[index]), indent(lines[index - 1])}:
                 if rows[index] >= self._focus.unit.body and len(level) >= len(indent(lines[index])):
-                    self._begin_assignment(name, index, level, 0.3 * (index != use))
+                    self.begin(index, f"{level}{name} =", 0.3 * (index != use))
 
     def set_attribute(self, name: str) -> None:
         """Assign to a missing attribute, below each of the last few that a constructor sets."""
         lines = self._focus.lines
         for index in [n for n, line in enumerate(lines) if line.lstrip().startswith("self.") and not depth(line)][-4:]:
-            self._begin_assignment(f"self.{name}", index + 1, indent(lines[index]), 0.5)
+            self.begin(index + 1, f"{indent(lines[index])}self.{name} =", 0.5)
 
     def start_afresh(self) -> None:
         """Forget every fork, so that a new reflection can steer those that were already opened."""

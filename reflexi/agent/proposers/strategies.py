@@ -7,9 +7,10 @@ from typing import NamedTuple
 from reflexi.agent.errors import UserError
 from reflexi.agent.policy import POLICY, Policy
 from reflexi.agent.proposers.advice import Advice
+from reflexi.agent.proposers.conditions import Conditions
 from reflexi.agent.proposers.corrections import Corrections, Forks
 from reflexi.agent.proposers.drafts import Method, Stubs
-from reflexi.agent.proposers.guards import Guards
+from reflexi.agent.proposers.guards import GuardForks, Guards
 from reflexi.agent.proposers.papers.choice import METHODS
 from reflexi.agent.proposers.proposer import Proposer
 from reflexi.agent.proposers.reasoning import Reasoning
@@ -23,7 +24,9 @@ class Strategy(NamedTuple):
 
 FORK: list[type[Proposer]] = [Stubs, Evident, Deletions, Corrections, Repeats]
 STRATEGIES = {
-    "auto": Strategy([Stubs, Advice, Evident, Slips, Guards, Reasoning, Forks, Corrections, Repeats, Pairs]),
+    "auto": Strategy(
+        [Stubs, Advice, Evident, Slips, Guards, Conditions, Reasoning, GuardForks, Forks, Corrections, Repeats, Pairs]
+    ),
     "reason": Strategy([Reasoning], replace(POLICY, always_reasons=True)),
     "fork": Strategy(FORK),
     "fork-no-reflection": Strategy(FORK, replace(POLICY, reflects=False)),

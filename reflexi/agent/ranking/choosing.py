@@ -133,7 +133,8 @@ class Ranking:
         if not (asked and naturalness is not None and (read := self.read(attempt.in_all[1]))):
             return replace(facts, likelihood=None)
         self._model.trace("read", patch=attempt.whole, likelihood=read)
-        if not attempt.report.first and naturalness > read.gain:  # It has credit, so its words are the project's own.
+        own = naturalness > read.gain and attempt.patch.origin not in ("guard", "advice")
+        if own and not attempt.report.first:  # Its credit is for words that are the project's own.
             read = Likelihood(naturalness, 0)
         return replace(facts, likelihood=read)
 

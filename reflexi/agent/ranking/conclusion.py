@@ -21,6 +21,8 @@ from reflexi.agent.testing.report import FLAKY, TestReport
 from reflexi.agent.testing.results import Result
 from reflexi.agent.testing.runner import TestRunner
 
+TOLD = 5  # Edits to put into words.
+
 
 def _mended(result: Result, after: dict[str, Result], first: TestReport) -> bool:
     if result.static:
@@ -100,7 +102,8 @@ def conclude(
 def _describe(outcome: Outcome, first: TestReport, best: Attempt) -> None:
     outcome.patch, outcome.origin, outcome.naturalness = best.whole.changes, best.patch.origin, best.naturalness or 0
     outcome.status = "partial" if best.remaining or best.results is None else "fixed"
-    outcome.edits = " ".join(evidence.describe_edits(best.whole))
+    edits = list(evidence.describe_edits(best.whole))
+    outcome.edits = " ".join(edits[:TOLD] + [f"There are {len(edits)} edits in all."] * (len(edits) > TOLD))
     if (after := best.results) is not None:
         outcome.after = Counts.of([result.outcome for result in after.values()])
         outcome.remaining = [name for name, result in after.items() if result.failure and name not in first.others]

@@ -29,5 +29,15 @@ class Veto:
     def forbids(self, patch: Patch) -> bool:
         return bool(self._report and not Judge(self._runner).trial(self._report, patch).helps)
 
+    def vouches(self, patch: Patch) -> bool:
+        """For a patch that it does not forbid: whether tests run each function that it edits, and all of those pass."""
+        results = self._report.results.values() if self._report else ()
+        spans = ((source.path, unit.names) for source, unit, _ in patch.places)
+        units = [
+            (path, u) for path, names in spans for u in self._runner.scope.originals[path].units if u.names == names
+        ]
+        reaching = ([r for r in results if r.reaches(path, range(unit.start, unit.stop))] for path, unit in units)
+        return all(tests and all(test.passed for test in tests) for tests in reaching)
+
     def close(self) -> None:
         self._runner.close()

@@ -1,11 +1,14 @@
 """Drops patches that have broken syntax, or cheats that no maintainer would take."""
 
+import ast
 import re
+from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
 from reflexi.agent.code.dead_code import dead_code
 from reflexi.agent.code.evasions import Evasions
+from reflexi.agent.code.functions import definition
 from reflexi.agent.code.lines import LEXEME, STRING, indent_steps, split_comment
 from reflexi.agent.code.names import defined_names
 from reflexi.agent.code.patch import Patch, Place
@@ -18,9 +21,10 @@ from reflexi.agent.testing.steering import steering
 
 LITERAL = re.compile(r"""['"].{2,}['"]|\d{2,}(\.\d+)?|[3-9]""")
 RETURNS_LITERAL = re.compile(r"""\s*return +([-\d\s.,()\[\]{}:]|'[^']*'|"[^"]*")+;?""")
+PLAIN_TYPE = re.compile(r"int|float|str|bytes|bool|(list|dict|set|tuple)(\[.*\])?")
 # Right by luck, or roundabout: `2 * + i`, `n % - i`, `x + 0`, `not a != b`.
 ODD = re.compile(
-    r"[-+*/%] *\+ *[\w(]|[-+*/%] +- +[\w(]|\bnot +not\b|\bnot (?!in )(?:(?!\b(?:and|or|if)\b)[^,:'\"])*!="
+    r"[-+*/%] *\+ *[\w(]|[-+*/%] +- +[\w(]|: {2,}[a-z]+ |\bnot +not\b|\bnot (?!in )(?:(?!\b(?:and|or|if)\b)[^,:'\"])*!="
     r"|[\w)\]] *([-+] *0|\* *1)(\.0?)?(?![\w.])"
 )
 
@@ -36,6 +40,14 @@ def _oddities(text: str) -> int:
     return len(ODD.findall(re.sub(STRING, "''", text))) + sum(
         LEXEME.findall(line).count(name) == 1 > line.count("{") for name, line in loops
     )
+
+
+def _returns_nothing(source: Source, unit: Unit, added: list[str]) -> bool:
+    def count(lines: Sequence[str]) -> int:
+        return sum(line.split() in (["return"], ["return", "None"]) for line in lines)
+
+    function = definition(source, unit) if count(added) > count(source.lines[unit.start : unit.stop]) == 0 else None
+    return bool(function and function.returns and PLAIN_TYPE.fullmatch(ast.unparse(function.returns)))
 
 
 class Shape(NamedTuple):
@@ -124,6 +136,8 @@ class Vetter:
             return f"it cannot be written in {source.encoding}"
         if self._special_cases(removed, added, tested, reasoned):
             return "it special-cases a test's input or answer"
+        if _returns_nothing(source, unit, added):
+            return "it returns None, which its annotation rules out"
         misindented = steps and not old.broken and set(indent_steps(place.lines)) - steps
         if not reasoned and (misindented or _oddities("\n".join(added)) > _oddities("\n".join(removed))):
             return "it is oddly written"

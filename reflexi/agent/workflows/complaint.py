@@ -19,7 +19,7 @@ from reflexi.agent.workflows import instruct
 
 # It says what happens as well as what should, where an instruction says only what to do.
 COMPLAINT = re.compile(
-    r"(?is)\b(is|are|was|gets?|has|returns|gives|shows|\w+(s|ed))\b.*(\b(but|yet|though|although|when|where)\b|[;,.]).*\b(should|must|ought|expected|supposed)"
+    r"(?is)^(?!when|if|for).*\b(is|are|was|gets?|has|returns|gives|shows|\w+(s|ed))\b.*(\b(but|yet|though|although|when|where)\b|[;,.]).*\b(should|must|ought|expected|supposed)"
     r"|\b(wrongly|incorrectly|by mistake)\b"
 )
 EXACT = re.compile(r"(?i)\b(exactly|precisely|equals?|just|right (at|on)|on the (dot|limit|boundary))\b")

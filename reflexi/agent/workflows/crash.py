@@ -1,48 +1,70 @@
 """Starts from a traceback: reproduces the crash in the sandbox, mends it, and offers the reproduction as a test."""
 
 import ast
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
+from typing import NamedTuple
 
 from reflexi.agent.clock import Stopped
 from reflexi.agent.code.patch import Patch, sources_of
 from reflexi.agent.code.source import Originals
 from reflexi.agent.events import Checked, Event, Found, Outcome, Working
-from reflexi.agent.probing.probe import Probe
+from reflexi.agent.probing.probe import Probe, as_files
 from reflexi.agent.probing.prober import Prober, account_of, around, value_of
 from reflexi.agent.probing.tracebacks import Crash, Spot
 from reflexi.agent.probing.variants import mentioned
 from reflexi.agent.testing.report import TestReport
+from reflexi.agent.testing.results import Result
 from reflexi.agent.workflows.fix import Repair
 
 ENTRIES = 3  # Frames, from the innermost, at which to try to enter.
+KEPT = 8  # Probes that return, to keep as tests for the search.
 FURTHER = 4  # Probes that get as far as the function, to vary once more.
 
 
-def _reproduced(prober: Prober, crash: Crash, spots: Sequence[Spot]) -> Probe | None:
+class Reproduction(NamedTuple):
+    probe: Probe
+    working: Mapping[str, Probe]
+    """Others near it that return, by their results."""
+
+
+def _reproduced(prober: Prober, crash: Crash, spots: Sequence[Spot]) -> Reproduction | None:
     """The further out a probe enters, the more like the real crash it is."""
-    hints, inner, best = mentioned(crash.message), spots[-1], list[tuple[int, int, Probe]]()
-    for spot in (spot for spot in spots[-ENTRIES:] if spot.unit.names):
-        for seeds in prober.seeds(spot.source, spot.unit):
-            for _ in range(2):
-                results = prober.run(around(seeds, hints))
-                best += [(-n, len(p.body), p) for p, r in results.items() if (n := crash.likeness(r, inner))]
-                if best:
-                    return min(best, key=lambda entry: entry[:2])[2]
-                near = [
-                    p
-                    for p, r in results.items()
-                    if p not in seeds and r.reaches(inner.source.path, range(inner.row or 0, (inner.row or 0) + 1))
-                ]
-                if not (seeds := near[:: 1 + len(near) // FURTHER]):
-                    break
+    hints, inner = mentioned(crash.message), spots[-1]
+    line = range(inner.row or 0, (inner.row or 0) + 1)
+    for seeds in (seeds for spot in spots[-ENTRIES:] for seeds in prober.seeds(spot.source, spot.unit)):
+        for _ in range(2):
+            results = prober.run(around(seeds, hints))
+            near = [probe for probe, result in results.items() if result.reaches(inner.source.path, line)]
+            if alike := {probe: n for probe in near if (n := crash.likeness(results[probe], inner))}:
+                return Reproduction(max(alike, key=alike.__getitem__), _working(prober, results, near))
+            near = [probe for probe in near if probe not in seeds]
+            if not (seeds := near[:: 1 + len(near) // FURTHER]):
+                break
     return None
 
 
-def _mended(repair: Repair, first: TestReport, prober: Prober, probe: Probe, name: str) -> Iterator[Event]:
-    scope, test = first.scope, probe.file.edited(probe.edit(name, "{}"))
-    overlay = {**scope.project.overlay, test.path: test.data}
+def _working(prober: Prober, results: Mapping[Probe, Result], near: Sequence[Probe]) -> dict[str, Probe]:
+    """Only those that give the same result twice, and one that is short enough to be reported whole."""
+    values = ((value_of(results[probe]), probe) for probe in near)
+    found = [*{value: probe for value, probe in [*values][::-1] if value and len(value) < 300}.items()][-KEPT:]
+    again = prober.run([probe for _, probe in found]) if found else {}
+    return {
+        value: probe
+        for value, probe in found
+        if probe in again and value_of(again[probe]) == value and " at 0x" not in value
+    }
+
+
+def _mended(repair: Repair, first: TestReport, prober: Prober, found: Reproduction, name: str) -> Iterator[Event]:
+    """What worked must go on giving the same results, so that a patch can only deal with the crash."""
+    scope, probe = first.scope, found.probe
+    tests = [
+        (other, f"still_{n}", f"assert repr({{}}) == {value!r}")
+        for n, (value, other) in enumerate(found.working.items())
+    ]
+    overlay = {**scope.project.overlay, **as_files([(probe, name, "{}"), *tests])}
     project, known = (
         replace(scope.project, overlay=overlay),
         frozenset(r.id for r in first.results.values() if r.failure),
@@ -51,6 +73,9 @@ def _mended(repair: Repair, first: TestReport, prober: Prober, probe: Probe, nam
     with closing(repair.runner.with_own_tests(scope)) as runner:
         for event in replace(repair, runner=runner, first=None, intent=None).events():
             if isinstance(event, Outcome):
+                event.before, event.after = (
+                    c and c._replace(passed=c.passed - len(tests)) for c in (event.before, event.after)
+                )
                 yield _with_test(event, first, prober, probe, name)
             elif not isinstance(event, Checked):
                 yield event
@@ -96,10 +121,10 @@ def from_crash(repair: Repair, crashes: Sequence[Crash]) -> Iterator[Event]:
             yield from repair.events()
             return
         with closing(Prober(runner, first)) as prober:
-            if spots and spots[-1].row is not None and (probe := _reproduced(prober, crash, spots)):
-                yield Found(f"Reproduced at {spots[-1]}: {probe} raises {crash.kind}.")
+            if spots and spots[-1].row is not None and (found := _reproduced(prober, crash, spots)):
+                yield Found(f"Reproduced at {spots[-1]}: {found.probe} raises {crash.kind}.")
                 name = f"{spots[-1].unit.title.replace('.', '_').strip('_').lower()}_does_not_crash"
-                yield from _mended(repair, first, prober, probe, name.replace("top-level code", "import"))
+                yield from _mended(repair, first, prober, found, name.replace("top-level code", "import"))
                 return
         outcome = _unreproduced(crash, spots, first, sealed=runner.sealed)
     yield replace(outcome, seconds=clock.elapsed, model=repair.model.name, tokens=repair.model.tokens - tokens)

@@ -81,7 +81,7 @@ class Repair:
                 vetoes = [self.veto, *[own.forbids] * bool(commanded)]
                 vetoes += [self.intent.is_undone_by] if self.intent and first.failing else []
                 searching = replace(self, veto=lambda patch: any(veto(patch) for veto in vetoes))
-                outcome = yield from searching._work(first, outcome)
+                outcome = yield from searching._work(first, outcome, own)
         else:
             conclude(outcome, self.first, [], clock)
         yield replace(outcome, tokens=self.model.tokens - tokens, model=self.model.name, seconds=clock.elapsed)
@@ -99,10 +99,10 @@ class Repair:
             return None
         return found or follow.outdated_tests(intent, judge, first)
 
-    def _work(self, first: TestReport, outcome: Outcome) -> Generator[Event, None, Outcome]:
+    def _work(self, first: TestReport, outcome: Outcome, own: Veto) -> Generator[Event, None, Outcome]:
         search, wish = self._search(first, outcome), "" if first.failing else self.wish or ""
         if first.findings:
-            return (yield from Linting(self.runner, first, self._search, self.veto).events())
+            return (yield from Linting(self.runner, first, self._search, own).events())
         if complaint.is_complaint(wish):
             return (yield from complaint.answered(Judge(self.runner), first, wish, search, outcome, self.rejected))
         if wish and len(steps := instruct.steps(first, wish)) > 1 and not self.model.capable:

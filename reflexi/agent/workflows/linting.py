@@ -1,7 +1,7 @@
 """Mends many findings in one run: with the linter's own fixes first, and then by a search for each that is left."""
 
 import re
-from collections import Counter
+from collections import ChainMap, Counter
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import closing, suppress
 from dataclasses import replace
@@ -10,11 +10,13 @@ from reflexi.agent.clock import Stopped
 from reflexi.agent.code.patch import Patch, sources_of
 from reflexi.agent.code.source import Source
 from reflexi.agent.events import Event, Found, Outcome, Working
+from reflexi.agent.proposers.advice import MEANT
 from reflexi.agent.ranking.conclusion import conclude, confirmed_alone, seconds_to_confirm
 from reflexi.agent.testing.findings import Finding
 from reflexi.agent.testing.judge import Judge
 from reflexi.agent.testing.report import TestReport, hang_limit
 from reflexi.agent.testing.runner import TestRunner
+from reflexi.agent.testing.veto import Veto
 
 # The boldest first, since the project's tests have a veto.
 OWN_FIXES = {
@@ -23,6 +25,8 @@ OWN_FIXES = {
     r"\bcargo clippy\b": ["--fix --allow-dirty --allow-no-vcs"],
 }
 SHARERS, LISTED = 3, 5  # One finding may take as much as a third of the time that is left.
+TOLD = ("advice", "guard", "import", "reasoning")  # These origins follow from the message, and are no blind search.
+UNTESTED = "Many edits would satisfy the checker, and no passing test runs this code."
 Search = Callable[[TestReport, Outcome], Iterator[Event]]
 
 
@@ -49,7 +53,7 @@ def _own_fixes(runner: TestRunner, first: TestReport) -> Iterator[Patch]:
 
 
 class Linting:
-    def __init__(self, runner: TestRunner, first: TestReport, search: Search, veto: Callable[[Patch], bool]) -> None:
+    def __init__(self, runner: TestRunner, first: TestReport, search: Search, veto: Veto) -> None:
         self._runner, self._first, self._search, self._veto = runner, first, search, veto
         self._clock, self._left = runner.clock, list(first.findings)
         self._sources: Mapping[str, Source] = first.changed
@@ -69,9 +73,18 @@ class Linting:
         clock.limit = clock.elapsed + seconds
         try:
             with suppress(Stopped):
-                yield from self._search(self._runner.report(dict(self._sources)), outcome)
+                report = self._runner.report(dict(self._sources))
+                report.failing = [
+                    result for result in report.failing if not result.static
+                ]  # The checker has these too.
+                yield from self._search(report, outcome) if report.failing else ()
         finally:
             clock.limit, clock.reserve = limit, 0
+        patch = Patch.between(
+            ChainMap(dict(self._sources), self._first.scope.originals), sources_of(outcome.patch).values()
+        )
+        if outcome.status == "fixed" and outcome.origin not in TOLD and not self._veto.vouches(patch):
+            outcome.status, outcome.doubts = "doubtful", [UNTESTED]
         self._searched.append(outcome)
         if outcome.status == "fixed":
             self._take({**self._sources, **sources_of(outcome.patch)})
@@ -80,12 +93,13 @@ class Linting:
         first, clock, given_up = self._first, self._clock, Counter[tuple[str, str]]()
         with suppress(Stopped):
             yield Working("Taking the linter's own fixes")
-            if own := next((patch for patch in _own_fixes(self._runner, first) if not self._veto(patch)), None):
+            if own := next((patch for patch in _own_fixes(self._runner, first) if not self._veto.forbids(patch)), None):
                 self._take({**self._sources, **{source.path: source for source in own.sources}})
             while (left := clock.left - seconds_to_confirm(first, clock.limit)) > 2 * first.seconds:
                 waiting = [f for f in self._left if first.scope.editable(f.path) and not given_up[f.key]]
                 if not waiting or clock.cancelled.is_set():
                     break
+                waiting.sort(key=lambda finding: not MEANT.search(f"{finding.text}\n{finding.detail}"))
                 before = len(self._left)
                 yield from self._mend(waiting[0], left / min(len(waiting), SHARERS))
                 given_up[waiting[0].key] += len(self._left) >= before
