@@ -69,6 +69,19 @@ def rejection(lines: int, files: int) -> tuple[float, float]:
     return first, statistics.median(times)
 
 
+def renaming(files: int = 250, lines: int = 400, users: int = 100) -> float:
+    """A whole `fix`, with two uses in each of some files."""
+    filler = "".join(f"\n\ndef filler_{n}(x):\n    return x\n" for n in range(lines // 4))
+    using = "from calc import add\n\n\ndef twice(x):\n    return add(x, x)\n"
+    modules = {f"app/part_{n}.py": using * (n < users) + filler for n in range(files)}
+    test = "from app.part_0 import twice\n\n\ndef test_twice():\n    assert twice(2) == 4\n"
+    with repository({"calc.py": CODE, "test_app.py": test, "app/__init__.py": "", **modules}) as root:
+        (root / "calc.py").write_text(CODE.replace("add", "plus"))
+        seconds, run = timed([*REFLEXI, "fix"], root)
+        assert not run.returncode and run.stdout.count("plus") == 2 * users, run.stderr
+        return seconds
+
+
 def main() -> None:
     def show(name: str, seconds: float, target: float) -> None:
         print(f"{name}: {seconds:.3f} s, target {target} s{', MISSED' * (seconds > target)}", flush=True)
@@ -82,6 +95,7 @@ def main() -> None:
         tests = median(lambda: timed([sys.executable, "-m", "pytest"], root)[0])
         hook = median(lambda: timed([*REFLEXI, "hook", "run"], root)[0])
         show("the hook, beyond a passing commit's tests", hook - tests, 0.4)
+    show("a rename with 200 uses in 100,000 lines", median(renaming), 10)
     for lines, files in (600, 500), (6000, 5000):
         first, each = rejection(lines, files)
         show(f"rejecting a candidate, {lines} lines and {files} files (first test run {first:.2f} s)", each, 0.02)

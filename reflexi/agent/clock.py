@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from threading import Event
 
@@ -34,6 +34,16 @@ class Clock:
     def restart(self) -> None:
         self.start, self.reserve = time.monotonic(), 0.0
         self.cancelled.clear()
+
+    @contextmanager
+    def granting(self, seconds: float) -> Iterator[None]:
+        """For one step of a run. If that is stopped, the run goes on."""
+        limit, self.limit = self.limit, min(self.limit, self.elapsed + seconds)
+        try:
+            with suppress(Stopped):
+                yield
+        finally:
+            self.limit, self.reserve = limit, 0.0
 
     @contextmanager
     def paused(self) -> Iterator[None]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from functools import cached_property, partial
 
+from reflexi.agent.code.awaiting import awaiting, callee, parent_of
 from reflexi.agent.code.source import Source
 from reflexi.agent.code.spans import Point, Span, nodes, spliced, text_at
 from reflexi.agent.code.syntax import tree
@@ -20,10 +21,6 @@ AWAITING = {"run", "run_until_complete", "gather", "create_task", "ensure_future
 def _calls(source: Source) -> list[ast.Call]:
     """In the order of their opening brackets."""
     return sorted((n for n in nodes(source) if isinstance(n, ast.Call)), key=lambda call: Span.of(call.func).stop)
-
-
-def _name(call: ast.Call) -> str:
-    return str(getattr(call.func, "attr", getattr(call.func, "id", "")))
 
 
 def _arguments(call: ast.Call) -> list[str]:
@@ -45,7 +42,7 @@ class Callers:
         }
         own = filter(None, [defined, definitions(defined.source).get((*defined.names, "__init__"))])
         places = {(defined.source.path, definition.point.row) for definition in own}
-        for call in (call for call in _calls(source) if _name(call) in names):
+        for call in (call for call in _calls(source) if callee(call) in names):
             row, column = Span.of(call.func).stop
             found = self._resolver.definitions(source.path, Point(row, column - 1))
             if found & places and (defined.name != "__init__" or isinstance(call.func, ast.Attribute)):
@@ -72,8 +69,8 @@ class Callers:
         if unpacks(call) or new.bind(call) is None:
             return unpacks(call) or old.bind(call) is not None
         committed = self._draft.committed.get(source.path)
-        names = {_name(call), self._change.old.name}
-        was = (_arguments(other) for other in _calls(committed) if _name(other) in names) if committed else None
+        names = {callee(call), self._change.old.name}
+        was = (_arguments(other) for other in _calls(committed) if callee(other) in names) if committed else None
         return old.bind(call) is not None and (was is None or _arguments(call) in was)
 
     @cached_property
@@ -108,16 +105,13 @@ class Callers:
 
     def _awaited(self, source: Source, call: ast.Call) -> list[tuple[Span, str]] | None:
         """A call that is an argument may be given to something that awaits it."""
-        parent = next(node for node in nodes(source) if any(child is call for child in ast.iter_child_nodes(node)))
+        parent = parent_of(source, call)
         if self._new.awaited <= self._old.awaited or isinstance(parent, ast.Await):
             return []
-        if isinstance(parent, ast.Call) and _name(parent) in AWAITING:
+        if isinstance(parent, ast.Call) and callee(parent) in AWAITING:
             return []
-        around, (start, stop) = functions_around(source, Span.of(call).start), Span.of(call)
-        if not (around and isinstance(around[-1], ast.AsyncFunctionDef)):
-            return None
-        bracketed = isinstance(parent, ast.Attribute | ast.Subscript) and parent.value is call
-        return [(Span(start, start), "(" * bracketed + "await "), (Span(stop, stop), ")" * bracketed)]
+        around = functions_around(source, Span.of(call).start)
+        return awaiting(source, call) if around and isinstance(around[-1], ast.AsyncFunctionDef) else None
 
     def followed(self) -> Iterator[Source]:
         """The last call goes first, so that each earlier one keeps its place in the order."""

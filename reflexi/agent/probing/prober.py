@@ -41,12 +41,16 @@ class Prober:
     def close(self) -> None:
         self._harness.sandbox.close()
 
-    def seeds(self, source: Source, unit: Unit) -> Iterator[list[Probe]]:
-        """Those from tests, and then those made up. There are none where a call could reach the outside."""
+    def seeds(self, *functions: tuple[Source, Unit]) -> Iterator[list[Probe]]:
+        """Those from the tests of each function, and then those made up, from the last function back.
+
+        There are none where a call could reach the outside.
+        """
         if isinstance(self._harness, Suite) and self._runner.sealed:
-            tested = sorted(seeds.from_tests(self._report, source, unit), key=lambda probe: len(probe.body))[:SEEDS]
-            made_up = [*seeds.made_up(self._report, source, unit, unittest=self._harness.runner != "pytest")]
-            yield from filter(None, [tested, made_up])
+            tested = (sorted(seeds.from_tests(self._report, *f), key=lambda p: len(p.body))[:SEEDS] for f in functions)
+            plain = self._harness.runner != "pytest"
+            made_up = ([*seeds.made_up(self._report, *function, unittest=plain)] for function in reversed(functions))
+            yield from map(list, dict.fromkeys(map(tuple, filter(None, chain(tested, made_up)))))
 
     def run(self, probes: Sequence[Probe], changed: Mapping[str, Source] = {}) -> dict[Probe, Result]:
         files = as_files((probe, f"probe_{n}", f"raise {VALUE}(repr({{}}))") for n, probe in enumerate(probes))

@@ -18,6 +18,8 @@ from reflexi.agent.testing.discovery import test_files
 from reflexi.agent.testing.report import TestReport
 
 SAMPLES = {"int": "3", "float": "2.5", "bool": "True", "str": "'abc'", "bytes": "b'abc'", "dict": "{}", "list": "[]"}
+STANDARD = {"date": ("datetime", "2024, 3, 1"), "datetime": ("datetime", "2024, 3, 1, 9"), "time": ("datetime", "9")}
+STANDARD |= {"timedelta": ("datetime", "1"), "Decimal": ("decimal", "'2.5'"), "Path": ("pathlib", "'abc'")}
 UNTYPED = ["[3, 1]", "'abc'", "3", "{}", "[{}]"]
 NEW_FILE, DEPTH, GUESSES = "test_reflexi_probes.py", 3, 25
 
@@ -119,6 +121,9 @@ class Maker:
             items = [self.values(item, depth + 1)[0] for item in inner if ast.unparse(item) != "..."]
             forms = {"dict|mapping": f"{{{': '.join(items)}}}", "optional": items[0], "tuple": f"({', '.join(items)},)"}
             return [next((text for key, text in forms.items() if re.search(key, outer)), f"[{items[0]}]")]
+        if kind in STANDARD and kind not in self._classes:
+            self.imports.append(f"from {STANDARD[kind][0]} import {kind}")
+            return [f"{kind}({STANDARD[kind][1]})"]
         return [value] if (value := SAMPLES.get(kind) or self.instance(kind, depth)) else UNTYPED
 
 

@@ -26,7 +26,7 @@ class Witness(NamedTuple):
 def witnesses(prober: Prober, report: TestReport, patch: Patch, hints: Sequence[object]) -> list[Witness]:
     """The best first."""
     found, spelled = list[Witness](), {*map(repr, hints), *(f"{hint}.0" for hint in hints)}
-    for seeds in (s for function in functions_of(report, patch)[:2] for s in prober.seeds(*function)):
+    for seeds in prober.seeds(*functions_of(report, patch)[:2]):
         old = prober.run(probes := around(seeds, hints))
         for probe, new in prober.run(probes, {source.path: source for source in patch.sources}).items():
             if (

@@ -1,5 +1,6 @@
 """Proposers that need no model. Each patch costs only a test run."""
 
+import ast
 import heapq
 import os
 from collections.abc import Hashable, Iterable, Iterator
@@ -7,11 +8,13 @@ from functools import cached_property
 from itertools import combinations, product
 
 from reflexi.agent.code import importing, neighbours
+from reflexi.agent.code.awaiting import awaiting, callee
 from reflexi.agent.code.focus import Focus, Version
-from reflexi.agent.code.patch import Patch
+from reflexi.agent.code.patch import Patch, edits_between
+from reflexi.agent.code.spans import nodes, spliced
 from reflexi.agent.code.syntax import PYTHON
 from reflexi.agent.policy import POLICY
-from reflexi.agent.proposers import borrowing, slips
+from reflexi.agent.proposers import borrowing, conversions, slips
 from reflexi.agent.proposers.proposer import Proposer, Site, Steps
 from reflexi.agent.ranking.attempts import Attempt
 from reflexi.agent.ranking.shrinking import in_view
@@ -33,13 +36,26 @@ class Rules(Proposer):
 
 
 class Evident(Rules):
-    """What the failure itself spells out: a missing import, a misspelt name, or a shared default."""
+    """What the failure itself spells out: a missing import or `await`, a misspelt name, or a shared default."""
 
     def _versions(self) -> Iterator[Version]:
         report = self.site.report
         misspelt = ((wrong, os.path.basename(right).removeprefix("$")) for wrong, right in report.misspelt.items())
         yield from slips.renamed(self.focus, [*misspelt, *((wrong, right) for _, wrong, right in report.misnamed)])
         yield from slips.fresh_defaults(self.focus)
+
+    def _awaited(self) -> Iterator[Patch]:
+        source, wanted = self.focus.source, self.site.report.unawaited
+        calls = (node for node in (nodes(source) if wanted else ()) if isinstance(node, ast.Call))
+        spans = ((call, range(call.lineno - 1, call.end_lineno or 0)) for call in calls)
+        stale = [
+            c
+            for c, rows in spans
+            if any((path, name) == (source.path, callee(c)) and row in rows for path, row, name in wanted)
+        ]
+        if stale:
+            new = spliced(source, [change for call in stale for change in awaiting(source, call)])
+            yield Patch.of(source, edits_between(source, new), "edit", 0, self.policy.evident_credit)
 
     @cached_property
     def _patches(self) -> list[Patch]:
@@ -56,6 +72,7 @@ class Evident(Rules):
         ]
         return [
             *imports,
+            *self._awaited(),
             *filter(None, (self.focus.patch(new, "edit", cost, credit) for cost, new in self._versions())),
         ]
 
@@ -96,6 +113,7 @@ class Slips(Deletions):
         focus, report, suspicion = self.focus, self.site.report, self.site.suspicion
         yield from super().versions()
         yield "edit", slips.undone(focus, suspicion, report.messages)
+        yield "edit", conversions.converted(focus, suspicion, report)
         yield "edit", borrowing.from_file(focus, suspicion, report.undefined)
         for earlier in earlier_versions(report.scope.project, focus.source.path):
             yield "history", borrowing.from_history(focus, earlier)

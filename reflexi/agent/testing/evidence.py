@@ -87,6 +87,7 @@ def failure_text(report: TestReport, result: Result, *, for_model: bool = True, 
         place = _statement(report, inner)
         state = _values(inner, place) if for_model and values else ""
         lines.append(f"at `{place}`" + f" with {state}" * bool(state))
+    lines += [f"`{name}` was never awaited, at {path}:{line + 1}" for path, line, name in failure.unawaited[:2]]
     return "\n".join(lines)
 
 

@@ -55,6 +55,8 @@ def _add_coverage(report: TestReport, scores: Scores) -> None:
 
 def _add_frames(report: TestReport, scores: Scores) -> None:
     scale = max((score for lines in scores.values() for score in lines.values()), default=1)
+    for path, line, _ in report.unawaited:
+        scores[path][line] += scale
     for result in report.failing:
         frames = [frame for frame in result.frames if report.scope.editable(frame.path)]
         for frame in frames:

@@ -72,6 +72,12 @@ class TestReport:
         return "\n".join(result.failure.message for result in self.failing if result.failure)
 
     @property
+    def unawaited(self) -> list[tuple[str, int, str]]:
+        return list(
+            dict.fromkeys(call for result in self.failing if result.failure for call in result.failure.unawaited)
+        )
+
+    @property
     def findings(self) -> list[Finding]:
         return [finding for result in self.failing if result.failure for finding in result.failure.findings]
 

@@ -66,6 +66,8 @@ class Failure:
     expected: str = ""
     endless: bool = False
     """For a timeout, whether it is known to be more than slow."""
+    unawaited: tuple[tuple[str, int, str], ...] = ()
+    """Where each coroutine that was never awaited was made, and its function's name."""
     findings: tuple[Finding, ...] = ()
 
 
@@ -98,7 +100,8 @@ class Result:
         fields = dict(message)
         if failure := fields.get("failure"):
             frames = tuple(Frame(f["path"], f["line"] - 1, f["values"]) for f in failure.get("frames", ()))
-            fields["failure"] = Failure(**failure | {"frames": frames})
+            unawaited = tuple(map(tuple, failure.get("unawaited", ())))
+            fields["failure"] = Failure(**failure | {"frames": frames, "unawaited": unawaited})
         for key in "last", "earlier":
             fields[key] = {path: frozenset(n - 1 for n in lines) for path, lines in fields.get(key, {}).items()}
         fields["calls"] = tuple(Call(**c | {"arguments": tuple(c["arguments"])}) for c in fields.get("calls", ()))

@@ -1,10 +1,11 @@
-"""What a user's words say about where to edit: "do it in the caller, summary", or "leave average_order alone"."""
+"""What a user's words say of a patch: where it may be, as in "leave average_order alone", and what it must hold."""
 
 import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from reflexi.agent.code.lines import WORD
+from reflexi.agent.code.lines import STRING, WORD
+from reflexi.agent.code.patch import Patch
 from reflexi.agent.code.source import Source
 from reflexi.agent.code.syntax import Unit
 
@@ -53,3 +54,35 @@ def steering(hint: str) -> Steering:
         elif names := {name for match in CHOSEN.findall(clause) for name in match if name}:
             spared, chosen = spared - names, names
     return Steering(frozenset(spared), frozenset(chosen), frozenset(WORD.findall(hint)))
+
+
+def left_out(wish: str, patch: Patch) -> list[str]:
+    """The numbers, quoted texts and exceptions that an instruction names, and that the edited code does not have."""
+    asked = re.sub(
+        r"(?i)\b(instead of|rather than|not|from|remove|drop) \S+|\b(like|such as|as in) .*|\w+\(.*?\)( *(==|->|returns|gives) *\S+)?",
+        "",
+        wish,
+    )
+    code = "\n".join(line for place in patch.places for line in place.lines)
+    numbers = {float(number) for number in re.findall(r"(?<![\w.])\d+\.?\d*", code)}
+
+    def near(number: float) -> set[float]:  # As a percentage, in cents, or at the other side of a bound.
+        return {
+            number,
+            number / 100,
+            100 + number,
+            100 - number,
+            1 + number / 100,
+            1 - number / 100,
+            100 * number,
+            number + 1,
+            number - 1,
+        }
+
+    lacking = [
+        n for n in re.findall(r"(?<![\w.])\d+(?:\.\d+)?(?!\w)", asked) if float(n) > 1 and not near(float(n)) & numbers
+    ]
+    texts = [text[1:-1] for text in re.findall(rf"(?<!\w)(?:{STRING})", asked)] + re.findall(
+        r"\b[A-Z]\w+Error\b", asked
+    )
+    return lacking + [text for text in texts if text not in code and not re.search(r"[{<]", text)]

@@ -17,7 +17,7 @@ from reflexi.agent.code.syntax import Unit, broken, parse, parse_roughly
 from reflexi.agent.policy import POLICY
 from reflexi.agent.testing.findings import ABOUT_NONE, SILENCING, UNUSED
 from reflexi.agent.testing.report import TestReport
-from reflexi.agent.testing.steering import steering
+from reflexi.agent.testing.steering import left_out, steering
 
 LITERAL = re.compile(r"""['"].{2,}['"]|\d{2,}(\.\d+)?|[3-9]""")
 RETURNS_LITERAL = re.compile(r"""\s*return +([-\d\s.,()\[\]{}:]|'[^']*'|"[^"]*")+;?""")
@@ -151,6 +151,8 @@ class Vetter:
     def objection(self, patch: Patch) -> str:
         """Why no maintainer would take it, if so. The checks for a blind search's litter spare a reasoned patch."""
         reasoned = patch.credit >= POLICY.reasoned_credit
+        if not reasoned and (lacking := left_out(self._wish, patch)):
+            return f"it leaves out {lacking[0]}, which the instruction spells out"
         return next(
             filter(None, (self._objection(place, reasoned) for place in patch.places)), "" if patch else "it is empty"
         )

@@ -11,7 +11,7 @@ from reflexi.agent.events import Event, Outcome, Working
 from reflexi.agent.probing.prober import Prober
 from reflexi.agent.probing.variants import mentioned
 from reflexi.agent.probing.witness import Witness, witnesses
-from reflexi.agent.proposers.boundaries import at_boundaries
+from reflexi.agent.proposers.boundaries import at_boundaries, compared_values, comparisons_in
 from reflexi.agent.ranking.conclusion import conclude, confirmed_alone
 from reflexi.agent.testing.judge import Judge
 from reflexi.agent.testing.report import TestReport
@@ -40,11 +40,12 @@ def _by_boundary(
 ) -> Outcome | None:
     """Of several comparisons with that value, the one whose code shares most words with the complaint."""
     hints, patches = mentioned(wish), list(at_boundaries(first, wish)) if EXACT.search(wish) else []
+    if EXACT.search(wish) and not patches:  # No constant has the value, so it must be one function's only comparison.
+        within = [patch for suspect in instruct.places(first, wish) for patch in comparisons_in(suspect)]
+        patches = within * (len(within) == 1)
     patches = [patch for patch in patches if fingerprint(patch.changes) not in rejected]
-    for patch in sorted(
-        patches, key=lambda patch: -instruct.shared_words(patch.places[0].source, patch.places[0].unit, wish)
-    ):
-        witness = next((w for w in witnesses(prober, first, patch, hints) if w.mentioned and w.value), None)
+    for patch in sorted(patches, key=lambda p: -instruct.shared_words(p.places[0].source, p.places[0].unit, wish)):
+        witness = next(iter(witnesses(prober, first, patch, [*hints, *compared_values(patch)])), None)
         if witness and (best := confirmed_alone(judge, first, patch)):
             return _shown(conclude(Outcome("not_fixed"), first, [best], judge.clock), witness)
     return None

@@ -17,8 +17,10 @@ from reflexi.agent.probing.variants import mentioned
 from reflexi.agent.testing.report import TestReport
 from reflexi.agent.testing.results import Result
 from reflexi.agent.workflows.fix import Repair
+from reflexi.agent.workflows.linting import EXPLAINED
 
 ENTRIES = 3  # Frames, from the innermost, at which to try to enter.
+SLIP = 4  # Lexemes.
 KEPT = 8  # Probes that return, to keep as tests for the search.
 FURTHER = 4  # Probes that get as far as the function, to vary once more.
 
@@ -27,18 +29,22 @@ class Reproduction(NamedTuple):
     probe: Probe
     working: Mapping[str, Probe]
     """Others near it that return, by their results."""
+    rivals: Mapping[Probe, str]
+    """Others that raise the very same, and so may be what really happened."""
 
 
 def _reproduced(prober: Prober, crash: Crash, spots: Sequence[Spot]) -> Reproduction | None:
     """The further out a probe enters, the more like the real crash it is."""
     hints, inner = mentioned(crash.message), spots[-1]
     line = range(inner.row or 0, (inner.row or 0) + 1)
-    for seeds in (seeds for spot in spots[-ENTRIES:] for seeds in prober.seeds(spot.source, spot.unit)):
+    for seeds in prober.seeds(*((spot.source, spot.unit) for spot in spots[-ENTRIES:])):
         for _ in range(2):
             results = prober.run(around(seeds, hints))
             near = [probe for probe, result in results.items() if result.reaches(inner.source.path, line)]
             if alike := {probe: n for probe in near if (n := crash.likeness(results[probe], inner))}:
-                return Reproduction(max(alike, key=alike.__getitem__), _working(prober, results, near))
+                best = max(alike, key=alike.__getitem__)
+                rivals = {p: account_of(results[p]) for p in alike if alike[p] == alike[best] and p is not best}
+                return Reproduction(best, _working(prober, results, near), rivals)
             near = [probe for probe in near if probe not in seeds]
             if not (seeds := near[:: 1 + len(near) // FURTHER]):
                 break
@@ -57,6 +63,11 @@ def _working(prober: Prober, results: Mapping[Probe, Result], near: Sequence[Pro
     }
 
 
+def _is_scattered(patch: Patch) -> bool:
+    """A second edit may only be making up for a made-up input."""
+    return sum(bool(place.unit.names) for place in patch.places) > 1 and patch.origin != "reasoning"
+
+
 def _mended(repair: Repair, first: TestReport, prober: Prober, found: Reproduction, name: str) -> Iterator[Event]:
     """What worked must go on giving the same results, so that a patch can only deal with the crash."""
     scope, probe = first.scope, found.probe
@@ -71,22 +82,35 @@ def _mended(repair: Repair, first: TestReport, prober: Prober, found: Reproducti
     )
     scope = replace(scope, project=project, originals=Originals(project.root, overlay), known=known, tests=())
     with closing(repair.runner.with_own_tests(scope)) as runner:
-        for event in replace(repair, runner=runner, first=None, intent=None).events():
+        for event in replace(repair, runner=runner, first=None, intent=None, veto=_is_scattered).events():
             if isinstance(event, Outcome):
                 event.before, event.after = (
                     c and c._replace(passed=c.passed - len(tests)) for c in (event.before, event.after)
                 )
-                yield _with_test(event, first, prober, probe, name)
+                yield _with_test(event, first, prober, found, name)
             elif not isinstance(event, Checked):
                 yield event
 
 
-def _with_test(outcome: Outcome, first: TestReport, prober: Prober, probe: Probe, name: str) -> Outcome:
+def _with_test(outcome: Outcome, first: TestReport, prober: Prober, found: Reproduction, name: str) -> Outcome:
     """A traceback says what must not happen, and not what should, so the patch is at best suggested."""
+    size = Patch.between(first.scope.originals, sources_of(outcome.patch).values()).size
+    if outcome.status == "fixed" and outcome.origin not in EXPLAINED and size > SLIP:
+        outcome.status, outcome.doubts = (
+            "doubtful",
+            ["Many edits would avoid the crash, and a blind search found this one."],
+        )
     outcome.status = {"fixed": "suggested", "clean": "unchecked"}.get(outcome.status, outcome.status)  # type: ignore[assignment]
-    last = "{}"
+    last, probe = "{}", found.probe
     with suppress(Stopped, ValueError, SyntaxError):
-        for result in prober.run([probe], sources_of(outcome.patch)).values() if outcome.patch else ():
+        after = prober.run([probe, *found.rivals], sources_of(outcome.patch)) if outcome.patch else {}
+        for rival in [p for p, was in found.rivals.items() if p in after and account_of(after[p]) == was][:1]:
+            outcome.status = "doubtful" if outcome.status == "suggested" else outcome.status
+            outcome.doubts = [
+                f"The real input may have been another: {rival} still {found.rivals[rival]}.",
+                *outcome.doubts,
+            ]
+        if result := after.get(probe):
             outcome.effect = f"With the patch, {probe} {account_of(result)}."
             value = ast.literal_eval(value_of(result) or "")
             last = f"assert {{}} {'is' if value is None or isinstance(value, bool) else '=='} {value!r}"

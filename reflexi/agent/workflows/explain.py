@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from random import Random
 
@@ -17,14 +17,14 @@ from reflexi.agent.workflows import instruct
 from reflexi.agent.workflows.fix import Repair
 
 QUESTION = re.compile(
-    r"(?is)(why|explain)\b.*|(what|where|which|who|how(?! about)|when|is|are|does|did|do(?! it))\b.*\?"
+    r"(?is)(please |(can|could|would) you (please )?)?(why|explain|tell me)\b.*|.*\bwhy\b.*\?"
+    r"|(what|where|which|who|how(?! about)|when|is|are|does|did|do(?! it)|any)\b.*\?"
 )
 SYSTEM = "Answer the question about this code in one or two sentences."
 SECONDS, FAILURES, WORDS, CODE_LINES = 20, 3, 70, 60
 
 
 def is_question(text: str) -> bool:
-    """One that begins with can or could asks for a change."""
     return bool(QUESTION.fullmatch(text.strip()))
 
 
@@ -60,17 +60,16 @@ def _about_code(repair: Repair, first: TestReport, question: str) -> Iterator[st
 
 
 def explained(repair: Repair, question: str) -> Iterator[Event]:
-    clock, limit, failing = repair.runner.clock, repair.runner.clock.limit, dict[str, str]()
+    clock, failing = repair.runner.clock, dict[str, str]()
     searching, found = replace(repair, wish=None), Outcome("unchecked")
-    try:
+    with ExitStack() as shortened:
         for event in searching.events():
             if isinstance(event, Checked):
-                failing, clock.limit = event.failing, min(limit, clock.elapsed + SECONDS)
+                failing = event.failing
+                shortened.enter_context(clock.granting(SECONDS))
                 yield Working("Looking for the cause")
             elif isinstance(event, Outcome):
                 found = event
-    finally:
-        clock.limit, clock.reserve = limit, 0
     if not (first := searching.first):
         yield found
         return

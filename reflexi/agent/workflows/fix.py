@@ -1,13 +1,13 @@
 """Mends what fails, or carries out an instruction where nothing does."""
 
-from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Iterator, Mapping
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from random import Random
 
 from reflexi.agent.clock import Stopped
 from reflexi.agent.code.lines import words
-from reflexi.agent.code.patch import Patch, fingerprint, sources_of
+from reflexi.agent.code.patch import Patch, fingerprint
 from reflexi.agent.code.source import Source
 from reflexi.agent.errors import UserError
 from reflexi.agent.events import Event, Outcome, Working
@@ -97,6 +97,8 @@ class Repair:
         found = follow.followed(intent, judge, first)
         if found and found.patch and fingerprint(found.patch) in self.rejected:
             return None
+        if found and not found.offers and first.failing and self.searches and self.model.capable:
+            return None  # It may be able to write what rules cannot tell.
         return found or follow.outdated_tests(intent, judge, first)
 
     def _work(self, first: TestReport, outcome: Outcome, own: Veto) -> Generator[Event, None, Outcome]:
@@ -106,26 +108,13 @@ class Repair:
         if complaint.is_complaint(wish):
             return (yield from complaint.answered(Judge(self.runner), first, wish, search, outcome, self.rejected))
         if wish and len(steps := instruct.steps(first, wish)) > 1 and not self.model.capable:
-            return (yield from self._in_steps(first, steps))
+            return (
+                yield from instruct.in_steps(
+                    self.runner, first, {step: replace(self, wish=step)._search for step in steps}
+                )
+            )
         yield from search
         return outcome
-
-    def _in_steps(self, first: TestReport, steps: Sequence[str]) -> Generator[Event, None, Outcome]:
-        """A small model edits one function at a time. Each step gets its share of the time that is left."""
-        done, clock, limit, missed = Outcome("not_fixed"), self.runner.clock, self.runner.clock.limit, list[str]()
-        report = first
-        for number, step in enumerate(steps):
-            clock.limit, outcome = clock.elapsed + (limit - clock.elapsed) / (len(steps) - number), Outcome("not_fixed")
-            try:
-                with suppress(Stopped):
-                    report = self.runner.report(sources_of(done.patch), report) if done.patch else report
-                    yield from replace(self, wish=step)._search(report, outcome)
-            finally:
-                clock.limit, clock.reserve = limit, 0
-            done = outcome if outcome.patch or not done.patch else done
-            missed += [f"No patch was found for: {step}"] * (not outcome.patch)
-        status = "partial" if missed and done.patch else done.status
-        return replace(done, status=status, alternatives=[], notes=[*missed, *done.notes])
 
     def _search(self, first: TestReport, outcome: Outcome) -> Iterator[Event]:
         strategy = self.strategy if first.failing else instruct.STRATEGY

@@ -3,23 +3,30 @@
 import math
 import re
 from collections import Counter
+from collections.abc import Callable, Generator, Iterator, Mapping
 from dataclasses import replace
 
 from reflexi.agent.code.lines import words
+from reflexi.agent.code.patch import sources_of
 from reflexi.agent.code.source import Source
 from reflexi.agent.code.syntax import Unit
+from reflexi.agent.events import Event, Outcome
 from reflexi.agent.policy import POLICY
+from reflexi.agent.proposers.branches import Branches
 from reflexi.agent.proposers.instruction import Instruction
 from reflexi.agent.proposers.reasoning import Reasoning
 from reflexi.agent.proposers.strategies import Strategy
 from reflexi.agent.testing.locate import Suspect
 from reflexi.agent.testing.report import TestReport
+from reflexi.agent.testing.runner import TestRunner
 from reflexi.agent.testing.steering import steering
 
+Search = Callable[[TestReport, Outcome], Iterator[Event]]
+"""From a report, it fills an outcome in."""
 FILES = 200
 # Every harmless patch passes, so shrinking one would undo it, and none can be told from another by its tests.
 BLIND = dict.fromkeys(["tidying_effort", "size_cost", "alike_size_cost", "stranded_cost", "support_weight", "close"], 0)
-STRATEGY = Strategy([Reasoning, Instruction], replace(POLICY, suspects=1, windows=1, doubts=False, **BLIND))  # type: ignore[arg-type]
+STRATEGY = Strategy([Reasoning, Branches, Instruction], replace(POLICY, suspects=1, windows=1, doubts=False, **BLIND))  # type: ignore[arg-type]
 
 
 def _stems(text: str) -> set[str]:
@@ -41,6 +48,20 @@ def steps(report: TestReport, wish: str) -> list[str]:
     clauses = [clause for clause in re.split(r"[.;] +|,? and (?=make|have|let|in|also)", wish) if clause]
     heads = [re.findall(name, clause)[:1] if known and not steering(clause).spared else [] for clause in clauses]
     return clauses if all(heads) and len({head[0] for head in heads}) == len(heads) else [wish]
+
+
+def in_steps(runner: TestRunner, report: TestReport, steps: Mapping[str, Search]) -> Generator[Event, None, Outcome]:
+    """A small model edits one function at a time. Each step gets its share of the time that is left."""
+    done, missed = Outcome("not_fixed"), list[str]()
+    for number, (step, search) in enumerate(steps.items()):
+        outcome = Outcome("not_fixed")
+        with runner.clock.granting(runner.clock.left / (len(steps) - number)):
+            report = runner.report(sources_of(done.patch), report) if done.patch else report
+            yield from search(report, outcome)
+        done = outcome if outcome.patch or not done.patch else done
+        missed += [f"No patch was found for: {step}"] * (not outcome.patch)
+    status = "partial" if missed and done.patch else done.status
+    return replace(done, status=status, alternatives=[], notes=[*missed, *done.notes])
 
 
 def places(report: TestReport, wish: str) -> list[Suspect]:

@@ -2,7 +2,7 @@
 
 import re
 from collections import ChainMap, Counter
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from contextlib import closing, suppress
 from dataclasses import replace
 
@@ -17,6 +17,7 @@ from reflexi.agent.testing.judge import Judge
 from reflexi.agent.testing.report import TestReport, hang_limit
 from reflexi.agent.testing.runner import TestRunner
 from reflexi.agent.testing.veto import Veto
+from reflexi.agent.workflows.instruct import Search
 
 # The boldest first, since the project's tests have a veto.
 OWN_FIXES = {
@@ -25,9 +26,13 @@ OWN_FIXES = {
     r"\bcargo clippy\b": ["--fix --allow-dirty --allow-no-vcs"],
 }
 SHARERS, LISTED = 3, 5  # One finding may take as much as a third of the time that is left.
-TOLD = ("advice", "guard", "import", "reasoning")  # These origins follow from the message, and are no blind search.
-UNTESTED = "Many edits would satisfy the checker, and no passing test runs this code."
-Search = Callable[[TestReport, Outcome], Iterator[Event]]
+EXPLAINED = (
+    "advice",
+    "guard",
+    "import",
+    "reasoning",
+)  # These origins follow from the message, and are no blind search.
+BLIND = "Many edits would satisfy the checker, and a blind search found this one."
 
 
 def _own_fixes(runner: TestRunner, first: TestReport) -> Iterator[Patch]:
@@ -67,27 +72,25 @@ class Linting:
 
     def _mend(self, finding: Finding, seconds: float) -> Iterator[Event]:
         """For this search, the command passes if it finds nothing but the others."""
-        clock, limit, outcome = self._clock, self._clock.limit, Outcome("not_fixed")
+        outcome = Outcome("not_fixed")
         yield Found(str(finding))
         self._runner.tolerate(Counter(other.key for other in self._left) - Counter([finding.key]))
-        clock.limit = clock.elapsed + seconds
-        try:
-            with suppress(Stopped):
-                report = self._runner.report(dict(self._sources))
-                report.failing = [
-                    result for result in report.failing if not result.static
-                ]  # The checker has these too.
-                yield from self._search(report, outcome) if report.failing else ()
-        finally:
-            clock.limit, clock.reserve = limit, 0
+        with self._clock.granting(seconds):
+            report = self._runner.report(dict(self._sources))
+            report.failing = [result for result in report.failing if not result.static]  # The checker has these too.
+            yield from self._search(report, outcome) if report.failing else ()
         patch = Patch.between(
             ChainMap(dict(self._sources), self._first.scope.originals), sources_of(outcome.patch).values()
         )
-        if outcome.status == "fixed" and outcome.origin not in TOLD and not self._veto.vouches(patch):
-            outcome.status, outcome.doubts = "doubtful", [UNTESTED]
+        if outcome.status == "fixed" and outcome.origin not in EXPLAINED and not self._is_slip(patch):
+            outcome.status, outcome.doubts = "doubtful", [BLIND]
         self._searched.append(outcome)
         if outcome.status == "fixed":
             self._take({**self._sources, **sources_of(outcome.patch)})
+
+    def _is_slip(self, patch: Patch) -> bool:
+        """A blind search is believed for one lexeme in the place of another, in code that passing tests run."""
+        return patch.size <= 2 and not patch.lost[0] and self._veto.vouches(patch)
 
     def events(self) -> Generator[Event, None, Outcome]:
         first, clock, given_up = self._first, self._clock, Counter[tuple[str, str]]()
@@ -125,8 +128,11 @@ class Linting:
         if best:
             outcome.effect = f"Findings before: {len(first.findings)}. After: {len(self._left)}."
             outcome.confidence = min(weighed, default=None) if outcome.status == "fixed" else None
-            outcome.notes += [f"Left: {finding}" for finding in self._left[:LISTED]]
             outcome.status = "partial" if best.remaining else outcome.status
+        outcome.notes += [f"Left: {finding}" for finding in self._left[:LISTED] if best]
+        outcome.notes += [f"Left out, as in doubt: {o.edits} {o.doubts[0]}" for o in self._searched if o.doubts][
+            :LISTED
+        ]
         return outcome
 
 

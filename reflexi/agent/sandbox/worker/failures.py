@@ -11,6 +11,7 @@ from typing import Iterable
 from .channel import Message
 from .lacks import chain
 from .loops import unbounded
+from .unawaited import unawaited
 from .values import local_values
 from .watch import Watcher
 
@@ -77,4 +78,6 @@ def describe(watcher: Watcher, error: BaseException) -> Message:
     ours = [(frame, line) for frame, line in stack if watcher.place(frame.f_code.co_filename)]
     if not (type(error) is MemoryError and any(unbounded(*step) for step in ours)):  # No memory would be enough.
         watcher.lacks.on_exception(error, None)
+    origins = [(watcher.place(filename), line, name) for filename, line, name in unawaited()]
+    details["unawaited"] = sorted({(place[0], line - 1, name) for place, line, name in origins if place})
     return {"kind": kind, "message": _message(error)[:400] + _spelling(error), "frames": frames, **details}

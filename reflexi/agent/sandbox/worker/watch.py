@@ -16,6 +16,7 @@ from .child.sitecustomize import LINE_EVENTS
 from .children import Children
 from .lacks import CHANGES, QUESTIONS, Lacks
 from .recording import Recorder
+from .unawaited import track
 from .values import literal
 
 CALLS = 24
@@ -78,6 +79,7 @@ class Watcher:
             os.environ.update(self._children.environment())
             self._children.lines()
         self.lacks.active = detail
+        track(detail)
         tracer = self._on_call if traced else None
         threading.settrace(tracer)
         sys.settrace(tracer)
