@@ -1,11 +1,14 @@
 """What a run starts from, other than a failing test: an edit, a traceback, a linter, a complaint or a question."""
 
 import json
+import re
 from contextlib import closing
 from dataclasses import replace
 
 import pytest
 
+from reflexi.agent.code.patch import Patch
+from reflexi.agent.code.source import Edit, Source
 from reflexi.agent.policy import POLICY
 from reflexi.agent.probing.tracebacks import crashes_in
 from reflexi.agent.project.scope import Scope
@@ -15,7 +18,7 @@ from reflexi.agent.proposers.strategies import Strategy
 from reflexi.agent.session import Request, Session
 from reflexi.agent.testing.findings import findings_in
 from reflexi.agent.testing.locate import locate
-from reflexi.agent.testing.steering import steering
+from reflexi.agent.testing.steering import left_out, steering
 from reflexi.agent.testing.vetting import Vetter
 from reflexi.agent.workflows import instruct
 from reflexi.agent.workflows.complaint import is_complaint
@@ -77,9 +80,10 @@ def test_a_traceback_is_found_in_this_tree_however_it_was_logged(repo, logged):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("tested", [True, False])
-def test_a_crash_is_reproduced_and_mended(repo, ask, tested):
+def test_a_crash_is_reproduced_and_mended(repo, ask, tested, monkeypatch):
     repo.commit(SHOP if tested else module(FEES, "assert fee(9000) == 0"))
-    outcome = ask(log=TRACEBACK, limit=15)
+    monkeypatch.setattr("reflexi.agent.ranking.choosing.Ranking.second_looks", 0)
+    outcome = ask(log=TRACEBACK)
     assert outcome.status in ("suggested", "doubtful")
     assert b"    if not orders:\n        return 0\n    return sum" in outcome.patch["shop.py"].after
     assert "assert mean_fee([]) == 0" in outcome.regression_test
@@ -204,6 +208,23 @@ def test_a_place_that_is_to_be_left_alone_is_neither_suspected_nor_edited(repo, 
         "give mean_fee a docstring",
     ]
     assert instruct.steps(report, "make mean_fee call fee once") == ["make mean_fee call fee once"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("line", ["    log(rows)\n    return rows", "    return load(rows)[0:]"])
+def test_a_coroutine_that_was_never_awaited_is_evidence(repo, ask, line):
+    code = "async def log(rows):\n    rows.append(1)\n\n\nasync def load(rows):\n    return [1]\n\n\nasync def run(rows):\n"
+    repo.commit(module(f"{code}{line}\n", "import asyncio\nassert asyncio.run(run([])) == [1]"))
+    outcome = ask()
+    assert (outcome.status, outcome.tried) == ("fixed", 1)
+    assert re.search(rb"await log\(rows\)|\(await load\(rows\)\)\[", outcome.patch["shop.py"].after)
+
+
+def test_an_instruction_is_held_to_what_it_spells_out():
+    source = Source.decode("shop.py", b"def fee(cents):\n    return 300\n")
+    patch = Patch.of(source, [Edit(1, 1, ("    if cents > 5000:", "        return cents // 2"))])
+    assert left_out("halve it above $50, instead of 70, as in fee(9000) == 4500", patch) == []
+    assert left_out("above 80, raise ValueError with 'too much'", patch) == ["80", "too much", "ValueError"]
 
 
 @pytest.mark.slow

@@ -2,7 +2,6 @@
 
 import math
 
-from reflexi.agent.code.focus import Focus
 from reflexi.agent.events import Reflected
 from reflexi.agent.models.chat import Prompt, Scorer
 from reflexi.agent.models.trajectory import FENCE, Trajectory, clip
@@ -20,17 +19,13 @@ class Instruction(Proposer):
 
     needs = Scorer
 
-    @property
-    def focus(self) -> Focus:
-        return self.site.focus
-
     def worth(self) -> float:
         return 0 if self.turns else self.policy.correction_worth
 
     def further(self, passing: Attempt) -> float:
         return math.inf
 
-    def fit(self, attempt: Attempt) -> float:
+    def _fit(self, attempt: Attempt) -> float:
         """How likely the model finds the instruction as a description of the change."""
         engine, focus, edits = self.run.engine, self.site.focus, [edit for _, edit in attempt.patch.edits]
         versions = f"Before:\n{FENCE}\n{focus.text}{FENCE}\nAfter:\n{FENCE}\n{focus.shown_after(edits)}{FENCE}"
@@ -40,7 +35,7 @@ class Instruction(Proposer):
 
     def propose(self) -> Steps:
         run, engine, focus, text = self.run, self.run.engine, self.site.focus, ""
-        wish, run.ranking.likelihood = clip(engine, run.wish or "", WISH_TOKENS), self.fit
+        wish, run.ranking.likelihood = clip(engine, run.wish or "", WISH_TOKENS), self._fit
         trajectory = Trajectory.begin(engine, focus.source.language.name, evidence.task_text(focus, None), focus.text)
         reflected = trajectory.reflecting(f"The code must be changed as follows: {wish}", "To do that, I will")
         for text in sentence(engine, reflected, 0, run.rng):

@@ -22,6 +22,11 @@ CHOSEN = re.compile(
     rf"(?i)\b(?:(?:do|fix|handle|change|put|check) (?:it|that|this)|(?:bug|fault|fix) (?:is|belongs|goes)|only)"
     rf" (?:in|inside) (?:the \w+, )?{NAME}|\b(?:only (?:change|edit|touch)) {NAME}"
 )
+# What an instruction wants gone, and its examples.
+NOT_ASKED = re.compile(
+    r"(?i)\b(instead of|rather than|not|from|remove|drop) \S+|\b(like|such as|as in) .*"
+    r"|\w+\(.*?\)( *(==|->|returns|gives) *\S+)?"
+)
 NAMED_WEIGHT = 2
 
 
@@ -58,11 +63,7 @@ def steering(hint: str) -> Steering:
 
 def left_out(wish: str, patch: Patch) -> list[str]:
     """The numbers, quoted texts and exceptions that an instruction names, and that the edited code does not have."""
-    asked = re.sub(
-        r"(?i)\b(instead of|rather than|not|from|remove|drop) \S+|\b(like|such as|as in) .*|\w+\(.*?\)( *(==|->|returns|gives) *\S+)?",
-        "",
-        wish,
-    )
+    asked = NOT_ASKED.sub("", wish)
     code = "\n".join(line for place in patch.places for line in place.lines)
     numbers = {float(number) for number in re.findall(r"(?<![\w.])\d+\.?\d*", code)}
 

@@ -1,12 +1,14 @@
 """Starts from a traceback: reproduces the crash in the sandbox, mends it, and offers the reproduction as a test."""
 
 import ast
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 from typing import NamedTuple
 
 from reflexi.agent.clock import Stopped
+from reflexi.agent.code.lines import STRING
 from reflexi.agent.code.patch import Patch, sources_of
 from reflexi.agent.code.source import Originals
 from reflexi.agent.events import Checked, Event, Found, Outcome, Working
@@ -92,14 +94,22 @@ def _mended(repair: Repair, first: TestReport, prober: Prober, found: Reproducti
                 yield event
 
 
+def _guesses(patch: Patch, origin: str) -> Iterator[str]:
+    if origin not in EXPLAINED and patch.size > SLIP:
+        yield "Many edits would avoid the crash, and a blind search found this one."
+    for source, edit in patch.edits:
+        values = (
+            re.findall(rf"{STRING}|(?<![\w.])\d+(?:\.\d+)?", "\n".join(edit.lines)) if origin != "reasoning" else []
+        )
+        for value in [value for value in values if value.strip("'\"0.") not in source.text][:1]:
+            yield f"The model made {value} up: the traceback does not say what should happen in this case."
+
+
 def _with_test(outcome: Outcome, first: TestReport, prober: Prober, found: Reproduction, name: str) -> Outcome:
     """A traceback says what must not happen, and not what should, so the patch is at best suggested."""
-    size = Patch.between(first.scope.originals, sources_of(outcome.patch).values()).size
-    if outcome.status == "fixed" and outcome.origin not in EXPLAINED and size > SLIP:
-        outcome.status, outcome.doubts = (
-            "doubtful",
-            ["Many edits would avoid the crash, and a blind search found this one."],
-        )
+    patch = Patch.between(first.scope.originals, sources_of(outcome.patch).values())
+    if outcome.status == "fixed" and (doubts := list(_guesses(patch, outcome.origin))):
+        outcome.status, outcome.doubts = "doubtful", doubts
     outcome.status = {"fixed": "suggested", "clean": "unchecked"}.get(outcome.status, outcome.status)  # type: ignore[assignment]
     last, probe = "{}", found.probe
     with suppress(Stopped, ValueError, SyntaxError):

@@ -114,7 +114,7 @@ class Repair:
                 )
             )
         yield from search
-        return outcome
+        return instruct.checked(outcome, wish)
 
     def _search(self, first: TestReport, outcome: Outcome) -> Iterator[Event]:
         strategy = self.strategy if first.failing else instruct.STRATEGY

@@ -12,7 +12,6 @@ from reflexi.agent.code.source import Source
 from reflexi.agent.code.syntax import Unit
 from reflexi.agent.events import Event, Outcome
 from reflexi.agent.policy import POLICY
-from reflexi.agent.proposers.branches import Branches
 from reflexi.agent.proposers.instruction import Instruction
 from reflexi.agent.proposers.reasoning import Reasoning
 from reflexi.agent.proposers.strategies import Strategy
@@ -23,10 +22,11 @@ from reflexi.agent.testing.steering import steering
 
 Search = Callable[[TestReport, Outcome], Iterator[Event]]
 """From a report, it fills an outcome in."""
-FILES = 200
+FILES, ONE_STEP = 200, 18  # The second is in words.
+MANY_STEPS = "A small model seldom gets every step of a long instruction right. Give one at a time, or use --server."
 # Every harmless patch passes, so shrinking one would undo it, and none can be told from another by its tests.
 BLIND = dict.fromkeys(["tidying_effort", "size_cost", "alike_size_cost", "stranded_cost", "support_weight", "close"], 0)
-STRATEGY = Strategy([Reasoning, Branches, Instruction], replace(POLICY, suspects=1, windows=1, doubts=False, **BLIND))  # type: ignore[arg-type]
+STRATEGY = Strategy([Reasoning, Instruction], replace(POLICY, suspects=1, windows=1, doubts=False, **BLIND))  # type: ignore[arg-type]
 
 
 def _stems(text: str) -> set[str]:
@@ -50,18 +50,26 @@ def steps(report: TestReport, wish: str) -> list[str]:
     return clauses if all(heads) and len({head[0] for head in heads}) == len(heads) else [wish]
 
 
+def checked(outcome: Outcome, wish: str) -> Outcome:
+    """No test checks an instruction, and a small model gets one step of it right far more often than several."""
+    if outcome.status == "suggested" and outcome.origin != "reasoning" and len(wish.split()) > ONE_STEP:
+        return replace(outcome, status="doubtful", doubts=[MANY_STEPS])
+    return outcome
+
+
 def in_steps(runner: TestRunner, report: TestReport, steps: Mapping[str, Search]) -> Generator[Event, None, Outcome]:
     """A small model edits one function at a time. Each step gets its share of the time that is left."""
-    done, missed = Outcome("not_fixed"), list[str]()
+    done, missed, doubts = Outcome("not_fixed"), list[str](), list[str]()
     for number, (step, search) in enumerate(steps.items()):
         outcome = Outcome("not_fixed")
         with runner.clock.granting(runner.clock.left / (len(steps) - number)):
             report = runner.report(sources_of(done.patch), report) if done.patch else report
             yield from search(report, outcome)
+        doubts += checked(outcome, step).doubts
         done = outcome if outcome.patch or not done.patch else done
         missed += [f"No patch was found for: {step}"] * (not outcome.patch)
-    status = "partial" if missed and done.patch else done.status
-    return replace(done, status=status, alternatives=[], notes=[*missed, *done.notes])
+    status = "partial" if missed and done.patch else "doubtful" if doubts else done.status
+    return replace(done, status=status, doubts=doubts[:1], alternatives=[], notes=[*missed, *done.notes])
 
 
 def places(report: TestReport, wish: str) -> list[Suspect]:

@@ -12,6 +12,7 @@ from reflexi.agent.code.source import Source
 from reflexi.agent.events import Event, Found, Outcome, Working
 from reflexi.agent.proposers.advice import MEANT
 from reflexi.agent.ranking.conclusion import conclude, confirmed_alone, seconds_to_confirm
+from reflexi.agent.testing.evidence import describe_edits
 from reflexi.agent.testing.findings import Finding
 from reflexi.agent.testing.judge import Judge
 from reflexi.agent.testing.report import TestReport, hang_limit
@@ -84,7 +85,9 @@ class Linting:
         )
         if outcome.status == "fixed" and outcome.origin not in EXPLAINED and not self._is_slip(patch):
             outcome.status, outcome.doubts = "doubtful", [BLIND]
-        self._searched.append(outcome)
+        self._searched.append(
+            outcome if outcome.status == "fixed" else replace(outcome, edits=" ".join(describe_edits(patch)))
+        )
         if outcome.status == "fixed":
             self._take({**self._sources, **sources_of(outcome.patch)})
 
