@@ -66,6 +66,7 @@ def test_a_renamed_function_changes_its_uses_and_nothing_else(repo, before, afte
 
 def test_a_renamed_method_takes_its_overrides_and_untyped_uses_along(repo):
     user = BASKET + "class Gift(Basket):\n    def add_item(self, item):\n        super().add_item(item)\n"
+    user += "def make():\n    class Local(Gift):\n        def add_item(self, item): ...\n"
     user += "def fill(thing):\n    thing.add_item(1)\n    Gift('a').add_item(2)\n"
     assert followed(repo, user, ("def add_item", "def put")) == (user.replace("add_item", "put"), [])
 

@@ -105,30 +105,31 @@ class Callers:
 
     def _awaited(self, source: Source, call: ast.Call) -> list[tuple[Span, str]] | None:
         """A call that is an argument may be given to something that awaits it."""
-        parent = parent_of(source, call)
-        if self._new.awaited <= self._old.awaited or isinstance(parent, ast.Await):
+        if self._new.awaited <= self._old.awaited or isinstance(parent := parent_of(source, call), ast.Await):
             return []
         if isinstance(parent, ast.Call) and callee(parent) in AWAITING:
             return []
         around = functions_around(source, Span.of(call).start)
         return awaiting(source, call) if around and isinstance(around[-1], ast.AsyncFunctionDef) else None
 
+    def _changes(self, source: Source, call: ast.Call) -> list[tuple[Span, str]]:
+        old, new = self._signatures(call)
+        same = new._replace(awaited=False).takes_calls_of(old)
+        arguments = None if same else rewritten(source, call, old, new, partial(self._value, source, call))
+        if (awaits := self._awaited(source, call)) is not None and (same or arguments):
+            return [*filter(None, [arguments]), *awaits]
+        text = " ".join(text_at(source, Span.of(call)).split())[:80]
+        (self._draft.unsure if unpacks(call) else self._draft.left).append(f"{source.path}:{call.lineno} `{text}`")
+        return []
+
     def followed(self) -> Iterator[Source]:
-        """The last call goes first, so that each earlier one keeps its place in the order."""
+        """The last call goes first, so that the file need be parsed again only for a call around an edited one."""
         for first, calls in self._calls.items():
-            source, order = first, _calls(first)
+            source, order, edited = first, _calls(first), Point(len(first.lines), 0)
             for stale in reversed([call for call in calls if self._is_stale(first, call)]):
-                call = _calls(source)[order.index(stale)]
-                old, new = self._signatures(call)
-                same = new._replace(awaited=False).takes_calls_of(old)
-                arguments = None if same else rewritten(source, call, old, new, partial(self._value, source, call))
-                if (awaits := self._awaited(source, call)) is None or not (same or arguments):
-                    text = " ".join(text_at(source, Span.of(call)).split())[:80]
-                    (self._draft.unsure if unpacks(call) else self._draft.left).append(
-                        f"{source.path}:{call.lineno} `{text}`"
-                    )
-                else:
-                    source = spliced(source, [*filter(None, [arguments]), *awaits])
+                seen = first if Span.of(stale).stop <= edited else source
+                call = stale if seen is first else _calls(source)[order.index(stale)]
+                source, edited = spliced(source, self._changes(seen, call)), min(edited, Span.of(stale).start)
             yield source
 
 

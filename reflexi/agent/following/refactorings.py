@@ -82,7 +82,7 @@ def _assigned(node: ast.AST) -> list[ast.expr]:
     return node.targets if isinstance(node, ast.Assign) else [node.target] if isinstance(node, ast.AnnAssign) else []
 
 
-def _within(source: Source, scope: ast.AST, classes: tuple[str, ...]) -> Iterator[Definition]:
+def within(source: Source, scope: ast.AST, classes: tuple[str, ...]) -> Iterator[Definition]:
     for node in ast.iter_child_nodes(scope):
         if isinstance(node, Function | ast.ClassDef):
             yield Definition(source, (*classes, node.name), node)
@@ -93,13 +93,13 @@ def _within(source: Source, scope: ast.AST, classes: tuple[str, ...]) -> Iterato
         elif isinstance(node, ast.stmt | ast.ExceptHandler):
             names = (target.id for target in _assigned(node) if isinstance(target, ast.Name))
             yield from (Definition(source, (*classes, name), node) for name in names if isinstance(node, ast.stmt))
-            yield from _within(source, node, (*classes, node.name) if isinstance(node, ast.ClassDef) else classes)
+            yield from within(source, node, (*classes, node.name) if isinstance(node, ast.ClassDef) else classes)
 
 
 @lru_cache(maxsize=256)
 def definitions(source: Source) -> dict[tuple[str, ...], Definition]:
     """Its functions, classes, constants and attributes. Of several with one name, the last."""
-    return {found.names: found for module in nodes(source)[:1] for found in _within(source, module, ())}
+    return {found.names: found for module in nodes(source)[:1] for found in within(source, module, ())}
 
 
 def _imported(source: Source) -> set[tuple[str, ...]]:

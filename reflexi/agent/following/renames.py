@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from reflexi.agent.code.source import Source
 from reflexi.agent.code.spans import Point, Span, nodes, occurrences, spliced
 from reflexi.agent.following.draft import Draft, attribute_at, functions_around, is_imported
-from reflexi.agent.following.refactorings import Definition, Refactoring, definitions
+from reflexi.agent.following.refactorings import Definition, Refactoring, definitions, within
 from reflexi.agent.following.resolver import Resolver, resolving
 from reflexi.agent.project.imports import module_name
 
@@ -41,14 +41,15 @@ class Renaming:
         for parent in family:  # This grows.
             place = parent.source.path, parent.point.row
             for source in self._draft.mentioning(parent.name):
-                for child in (d for d in definitions(source).values() if d not in family):
+                classes = (Definition(source, (n.name,), n) for n in nodes(source) if isinstance(n, ast.ClassDef))
+                for child in (d for d in classes if d not in family):
                     ends = (
                         Span.of(getattr(b, "value", b) if isinstance(b, ast.Subscript) else b).stop
                         for b in _bases(child)
                     )
                     if any(place in self._resolver.definitions(source.path, Point(r, c - 1)) for r, c in ends):
                         family.append(child)
-                        yield from filter(None, [definitions(source).get((*child.names, self._old))])
+                        yield from (d for d in within(source, child.node, child.names) if d.names[1:] == (self._old,))
 
     def _is_use(self, source: Source, point: Point) -> bool:
         if found := self._resolver.definitions(source.path, point):

@@ -4,9 +4,10 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from difflib import get_close_matches
 from functools import cached_property
 
-from reflexi.agent.code.lines import LEXEME, indent, statement_end
+from reflexi.agent.code.lines import LEXEME, indent, statement_end, words
 from reflexi.agent.code.patch import Patch
 from reflexi.agent.code.source import Edit
 from reflexi.agent.proposers.proposer import Steps
@@ -18,6 +19,7 @@ from reflexi.agent.testing.findings import ABOUT_NONE, UNUSED, Finding
 FILES = 200
 QUOTED = r"""[`'"]([^`'"\n]+)[`'"]"""
 MEANT = re.compile(r"(?i)(?:maybe|did you mean(?: to write)?|similar name(?: exists)?:?) (.*)")
+UNKNOWN = re.compile(r"does not exist|[Cc]annot find|has no attribute|Cannot access attribute")
 SHOWN = re.compile(r"(?m)^ *(\d+) [|+~] (.*)")
 MISMATCHES = [
     r'(?:got|has type) "(?P<got>[^"]+)"[,;] (?:expected|(?:variable|parameter|argument) has type) "(?P<wanted>[^"]+)"',
@@ -41,6 +43,9 @@ def _spelled_out(lines: Sequence[str], finding: Finding) -> Iterator[Edit]:
             name for name in re.findall(QUOTED, finding.text) if name != right and name in LEXEME.findall(line)
         ):
             yield _line(row, re.sub(rf"\b{wrong}\b", right.replace("\\", r"\\"), line))
+    for wrong in re.findall(QUOTED, finding.text) if UNKNOWN.search(finding.text) else ():
+        for right in get_close_matches(wrong, words(lines) - {wrong}, 1, 0.75) if wrong in words([line]) else ():
+            yield _line(row, re.sub(rf"\b{wrong}\b", right, line))
     if re.search(r"\bawait\b|Coroutine|Promise<", said):
         calls = (
             (at, m)

@@ -29,8 +29,8 @@ FURTHER = 4  # Probes that get as far as the function, to vary once more.
 
 class Reproduction(NamedTuple):
     probe: Probe
-    working: Mapping[str, Probe]
-    """Others near it that return, by their results."""
+    working: Mapping[Probe, str]
+    """Others near it that return, with their results."""
     rivals: Mapping[Probe, str]
     """Others that raise the very same, and so may be what really happened."""
 
@@ -53,16 +53,12 @@ def _reproduced(prober: Prober, crash: Crash, spots: Sequence[Spot]) -> Reproduc
     return None
 
 
-def _working(prober: Prober, results: Mapping[Probe, Result], near: Sequence[Probe]) -> dict[str, Probe]:
-    """Only those that give the same result twice, and one that is short enough to be reported whole."""
-    values = ((value_of(results[probe]), probe) for probe in near)
-    found = [*{value: probe for value, probe in [*values][::-1] if value and len(value) < 300}.items()][-KEPT:]
-    again = prober.run([probe for _, probe in found]) if found else {}
-    return {
-        value: probe
-        for value, probe in found
-        if probe in again and value_of(again[probe]) == value and " at 0x" not in value
-    }
+def _working(prober: Prober, results: Mapping[Probe, Result], near: Sequence[Probe]) -> dict[Probe, str]:
+    """A spread of those that give the same result twice, and one that is short enough to be reported whole."""
+    values = {p: value for p in near if (value := value_of(results[p])) and len(value) < 300 and " at 0x" not in value}
+    chosen = sorted(values, key=lambda probe: -len(probe.body))[:: 1 + len(values) // (KEPT + 1)]
+    again = prober.run(chosen) if chosen else {}
+    return {probe: values[probe] for probe, result in again.items() if value_of(result) == values[probe]}
 
 
 def _is_scattered(patch: Patch) -> bool:
@@ -75,7 +71,7 @@ def _mended(repair: Repair, first: TestReport, prober: Prober, found: Reproducti
     scope, probe = first.scope, found.probe
     tests = [
         (other, f"still_{n}", f"assert repr({{}}) == {value!r}")
-        for n, (value, other) in enumerate(found.working.items())
+        for n, (other, value) in enumerate(found.working.items())
     ]
     overlay = {**scope.project.overlay, **as_files([(probe, name, "{}"), *tests])}
     project, known = (

@@ -68,7 +68,7 @@ class Linting:
     def _take(self, sources: Mapping[str, Source]) -> None:
         self._runner.tolerate(Counter())
         report = self._runner.report(dict(sources), self._first)
-        if report.findings or not report.failing:
+        if report.findings or all(result.static for result in report.failing):
             self._sources, self._left = sources, report.findings
 
     def _mend(self, finding: Finding, seconds: float) -> Iterator[Event]:
