@@ -23,7 +23,7 @@ from reflexi.agent.workflows.linting import EXPLAINED
 
 ENTRIES = 3  # Frames, from the innermost, at which to try to enter.
 SLIP = 4  # Lexemes.
-KEPT = 8  # Probes that return, to keep as tests for the search.
+KEPT = 30  # Probes that return, to keep as tests for the search.
 FURTHER = 4  # Probes that get as far as the function, to vary once more.
 
 
