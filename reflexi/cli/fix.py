@@ -10,6 +10,7 @@ from typing import Any
 from reflexi.agent.clock import Clock, Stopped
 from reflexi.agent.errors import UserError
 from reflexi.agent.events import EXIT_CODES, Outcome
+from reflexi.agent.probing.tracebacks import crashes_in
 from reflexi.agent.project import settings
 from reflexi.agent.project.scope import Scope
 from reflexi.agent.project.store import Store
@@ -43,8 +44,9 @@ def _search(paths: list[str], request: Request, started: float, **flags: Any) ->
         with suppress(Stopped):
             runner.prepare()  # First, since importing llama.cpp would hold it up.
         model.start()
-        with clock.paused():
-            request = replace(request, log=piped())
+        request = replace(request, log=piped())
+        if request.log.strip() and not crashes_in(request.log):
+            say("Standard input was read, and holds no traceback. In a shell's loop, add < /dev/null.", "yellow")
         with interruptible(clock):
             return Progress(clock).follow(session.fix(scope, model, request)), scope.project.root
 

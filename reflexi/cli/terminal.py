@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from select import select
@@ -12,7 +13,7 @@ from rich.text import Text
 
 # Control characters, the marks that reorder text, and bytes that were not UTF-8.
 UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\udc80-\udcff]")
-PIPED, PAUSE = 2**20, 1.5  # Bytes and seconds.
+PIPED, PAUSE, FLOW = 2**20, 1.5, 10  # Bytes and seconds.
 
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
@@ -30,12 +31,15 @@ def interactive() -> bool:
 
 
 def piped() -> str:
-    """The end of what comes on standard input. A pipe may stay open with nothing to say, so a pause ends it."""
-    data, stream = b"", sys.stdin
+    """The end of what comes on standard input. A pipe may stay open, so a pause ends it, and so does a long flow."""
+    data, stream, end = b"", sys.stdin, time.monotonic() + FLOW
     if not stream or stream.isatty() or sys.platform == "win32":
         return ""
-    while select([stream], [], [], PAUSE)[0] and (block := os.read(stream.fileno(), PIPED)):
+    start = stream.seekable() and os.lseek(stream.fileno(), 0, os.SEEK_CUR)
+    while time.monotonic() < end and select([stream], [], [], PAUSE)[0] and (block := os.read(stream.fileno(), PIPED)):
         data = (data + block)[-PIPED:]
+    if stream.seekable():  # A shell's loop may be reading it too.
+        os.lseek(stream.fileno(), start, os.SEEK_SET)
     return data.decode("utf-8-sig", "replace")
 
 

@@ -174,11 +174,18 @@ def test_a_question_gets_an_answer_and_no_patch(repo, ask):
         ("do it in the caller, summary", False, False),
         ("mean should return 0 for an empty list", False, False),
         ("when the list is empty, mean should return 0", False, False),
+        ("In parse_items, an empty string should return []", False, False),
+        ("Add a timeout to fetch_users, which should default to 30", False, False),
+        ("When the list is empty, can you return 0?", False, False),
+        ("Why not return 0 for an empty list?", False, False),
+        ("Could you explain the failure?", True, False),
+        ("look at m.py:2", False, False),
         ("A blank name is accepted, but should be refused", False, True),
     ],
 )
 def test_what_the_user_types_is_told_apart(text, question, complaint):
     assert (is_question(text), is_complaint(text)) == (question, complaint)
+    assert not crashes_in(text)
 
 
 @pytest.mark.parametrize(
@@ -188,6 +195,11 @@ def test_what_the_user_types_is_told_apart(text, question, complaint):
         ("leave `average_order` alone", {"average_order"}, set()),
         ("Don't touch fee(); fix it in mean_fee", {"fee"}, {"mean_fee"}),
         ("do it in fee. No, leave fee as it is", {"fee"}, set()),
+        ("Leave parse and render alone", {"parse", "render"}, set()),
+        ("Fix this in load, not in split_row", {"split_row"}, {"load"}),
+        ("fix mean without changing mean's signature", set(), set()),
+        ("return False if the key is not in cache", set(), set()),
+        ("make sure the result of mean is correct", set(), set()),
         ("the tax in total is too high", set(), set()),
     ],
 )

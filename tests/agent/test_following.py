@@ -149,6 +149,41 @@ def test_a_function_that_became_async_is_awaited(repo):
     assert (text, left) == (user.replace("line_total(2)", "(await line_total(2))"), ["user.py:5 `line_total(3)`"])
 
 
+@pytest.mark.parametrize(
+    ("before", "after", "user"),
+    [
+        ("class User:\n    name: str\n", "class User:\n    title: str\n", "def f(path):\n    return path.name\n"),
+        ("class Store:\n    def send(self): return 1\n", "class Store:\n    def post(self): return 1\n", "def f(sock):\n    sock.send()\n"),
+        ("def f(): print('a')\n", "@option('--name')\ndef f(name): print(name)\n", "from m import f\nf()\n"),
+        ("def f(url, loud=False): pass\n", "def f(url, wait=30): pass\n", "from m import f\nf('a', loud=True)\n"),
+        ("def f(h, w): return h * 2 + w\n", "def f(w, h): return w * 2 + h\n", "from m import f\nf(5, 1)\n"),
+        ("def f(a, b): return a - b\nf(1, 2) or f(2, 1)\n", "def f(b, a): return a - b\nf(2, 1) or f(1, 2)\n", ""),
+        ("class B: pass\nclass A(B):\n    def save(self): pass\n", "class B:\n    def save(self): pass\nclass A(B):\n    def drop(self): pass\n", "from m import A\nA().save()\n"),
+        ("def created(): return 1\n", "def on_created(): return 1\n", "publish('m.created')\n"),
+        ("@dataclass\nclass P:\n    x: int\n", "@dataclass\nclass P:\n    x: int\n    _: KW_ONLY\n", "from m import P\nfor _ in 'a':\n    P(1)\n"),
+    ],
+)  # fmt: skip
+def test_code_that_only_looks_like_a_use_is_left_alone(repo, before, after, user):
+    repo.commit({"m.py": before, "user.py": user})
+    repo.write({"m.py": after})
+    assert not Intent(Scope.of([]), Clock(60)).followed.patch
+
+
+@pytest.mark.parametrize("path", ["shop/pricing/__init__.py", "src/shop/pricing.py"])
+def test_a_module_that_keeps_its_name_has_not_moved(repo, path):
+    repo.commit({**SHOP, "user.py": FROM})
+    repo.write({path: PRICING})
+    repo.git("rm", "-q", "shop/pricing.py")
+    assert not Intent(Scope.of([]), Clock(60)).refactorings
+
+
+@pytest.mark.parametrize("other", ["from json import loads\nloads('1')\n", "sum([1])\n"])
+def test_a_new_name_captures_no_other(repo, other):
+    new = other.split("(")[0].split()[-1]
+    text, _ = followed(repo, f"{FROM}{other}line_total(2)\n", ("def line_total", f"def {new}"))
+    assert text == f"from shop.pricing import {new} as line_total\n{other}line_total(2)\n"
+
+
 def test_a_patch_may_not_undo_the_edit(repo, runner_for):
     repo.commit(SHOP)
     repo.write({"shop/pricing.py": PRICING.replace(*RENAME).replace("19", "21").replace("len(", "bool(")})

@@ -53,7 +53,7 @@ def placed(source: Source, line: str) -> Edit:
     if docstring := re.match(r"""(?s)[ru]?("{3}|'{3}).*?\1""", "\n".join(lines[at:])):
         at += docstring[0].count("\n") + 1
         return Edit(at, at, ("", line))
-    return Edit(at, at, (line, "", *[""] * bool(re.match(r"def |class |async |@", lines[at]))))
+    return Edit(at, at, (line, "", *[""] * bool(re.match(r"def |class |async |@", "".join(lines[at : at + 1])))))
 
 
 def from_import(source: Source, module: str) -> ast.ImportFrom | None:

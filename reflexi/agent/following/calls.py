@@ -9,7 +9,7 @@ from reflexi.agent.code.awaiting import awaiting, callee, parent_of
 from reflexi.agent.code.source import Source
 from reflexi.agent.code.spans import Point, Span, nodes, spliced, text_at
 from reflexi.agent.code.syntax import tree
-from reflexi.agent.following.draft import Draft, functions_around, is_imported, locals_at
+from reflexi.agent.following.draft import Draft, arguments_of, functions_around, is_imported, locals_at
 from reflexi.agent.following.refactorings import Refactoring, definitions
 from reflexi.agent.following.resolver import Resolver, resolving
 from reflexi.agent.following.signatures import Parameter, Signature, rewritten, unpacks
@@ -21,10 +21,6 @@ AWAITING = {"run", "run_until_complete", "gather", "create_task", "ensure_future
 def _calls(source: Source) -> list[ast.Call]:
     """In the order of their opening brackets."""
     return sorted((n for n in nodes(source) if isinstance(n, ast.Call)), key=lambda call: Span.of(call.func).stop)
-
-
-def _arguments(call: ast.Call) -> list[str]:
-    return [*map(ast.unparse, [*call.args, *call.keywords])]
 
 
 class Callers:
@@ -45,13 +41,16 @@ class Callers:
         for call in (call for call in _calls(source) if callee(call) in names):
             row, column = Span.of(call.func).stop
             found = self._resolver.definitions(source.path, Point(row, column - 1))
-            if found & places and (defined.name != "__init__" or isinstance(call.func, ast.Attribute)):
+            if (found & places and (defined.name != "__init__" or isinstance(call.func, ast.Attribute))) or (
+                not found and self._is_guessed(source, call.func)
+            ):
                 yield call
-            elif not found and len(defined.names) > 1 and isinstance(call.func, ast.Attribute):
-                ours = not is_imported(source, call.func.value) and self._draft.means(
-                    call.func.value, defined, defined.name
-                )
-                yield from [call] * ours
+
+    def _is_guessed(self, source: Source, node: ast.expr) -> bool:
+        member = len(self._defined.names) > 1 and isinstance(node, ast.Attribute) and node
+        return bool(
+            member and not is_imported(source, member.value) and self._draft.means(source, member, self._defined)
+        )
 
     def _signatures(self, call: ast.Call) -> tuple[Signature, Signature]:
         """Called on its class, a method is given its object too."""
@@ -64,14 +63,11 @@ class Callers:
         return old, new
 
     def _is_stale(self, source: Source, call: ast.Call) -> bool:
-        """A call that fits the new signature is the user's own, unless it is just as it was committed."""
+        """A call that fits the new signature is up to date if the user has written it."""
         old, new = self._signatures(call)
         if unpacks(call) or new.bind(call) is None:
             return unpacks(call) or old.bind(call) is not None
-        committed = self._draft.committed.get(source.path)
-        names = {callee(call), self._change.old.name}
-        was = (_arguments(other) for other in _calls(committed) if callee(other) in names) if committed else None
-        return old.bind(call) is not None and (was is None or _arguments(call) in was)
+        return old.bind(call) is not None and (source.path, arguments_of(call)) not in self._draft.written
 
     @cached_property
     def _examples(self) -> list[tuple[Source, dict[str, ast.expr | ast.keyword]]]:

@@ -2,8 +2,11 @@
 
 import ast
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from datetime import datetime
+from io import TextIOWrapper
+from pathlib import Path
 
 from reflexi.agent.clock import Clock
 from reflexi.agent.code.functions import Function
@@ -12,14 +15,14 @@ from reflexi.agent.code.spans import Point, Span, nodes
 from reflexi.agent.following.refactorings import Definition, definitions
 
 # An unknown object's attribute of one of these names is far likelier to be the standard library's.
-COMMON = {name for kind in (str, list, dict, set, int, float, re.Pattern, re.Match) for name in dir(kind)}
+COMMON = {name for kind in (str, list, dict, set, float, re.Match, Path, datetime, TextIOWrapper) for name in dir(kind)}
 
 
 @dataclass
 class Draft:
     files: dict[str, Source]
-    committed: Mapping[str, Source]
-    """The old versions of the files that the user has changed."""
+    written: Collection[tuple[str, str]]
+    """The calls that the user has written or changed, each as its file and its arguments."""
     clock: Clock
     left: list[str] = field(default_factory=list)
     """Uses that are out of date, and that only the user can update."""
@@ -33,16 +36,28 @@ class Draft:
         """Where earlier edits have put it."""
         return definitions(self.files[definition.source.path])[definition.names]
 
-    def means(self, receiver: ast.expr, member: Definition, name: str, family: Collection[Definition] = ()) -> bool:
-        """Whether `name`, of an object whose type is unknown, is this member. The object's name may say so."""
-        owner, words = member.names[-2].lower().strip("_"), re.findall(r"[A-Za-z]{3,}", ast.unparse(receiver))
-        if any(owner.endswith(word.lower().removesuffix("s")) for word in words[-1:]):
+    def means(
+        self, source: Source, node: ast.Attribute, member: Definition, family: Collection[Definition] = ()
+    ) -> bool:
+        """Whether an attribute of an object whose type is unknown is this member."""
+        name, receiver, owner = node.attr, ast.unparse(node.value), member.names[:-1]
+        if any(
+            owner[-1].lower().endswith(w.lower().removesuffix("s")) for w in re.findall(r"[A-Za-z]{3,}", receiver)[-1:]
+        ):
             return True
         others = (
             d for s in self.mentioning(name) for d in definitions(s).values() if d.name == name and d not in family
         )
-        rivalled = any((d.source.path, d.names[:-1]) != (member.source.path, member.names[:-1]) for d in others)
-        return not (rivalled or name in COMMON)
+        if name in COMMON or any((d.source.path, d.names[:-1]) != (member.source.path, owner) for d in others):
+            return False
+        around = (n for f in functions_around(source, Span.of(node).start)[-1:] for n in ast.walk(f))
+        beside = {n.attr for n in around if isinstance(n, ast.Attribute) and ast.unparse(n.value) == receiver} - {name}
+        members = {names[-1] for names in definitions(member.source) if names[:-1] == owner}
+        return "_" in name.strip("_") or set() < beside <= members
+
+
+def arguments_of(call: ast.Call) -> str:
+    return ", ".join(map(ast.unparse, [*call.args, *call.keywords]))
 
 
 def attribute_at(source: Source, point: Point, name: str) -> ast.Attribute | None:

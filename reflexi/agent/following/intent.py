@@ -1,18 +1,20 @@
 """What the uncommitted edits set out to do, and the patch that finishes it."""
 
-from collections.abc import Mapping
+import ast
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 from reflexi.agent.clock import Clock
-from reflexi.agent.code.patch import Patch
+from reflexi.agent.code.patch import Patch, edits_between
 from reflexi.agent.code.source import Source
+from reflexi.agent.code.spans import nodes
 from reflexi.agent.code.syntax import PYTHON, language_of
 from reflexi.agent.errors import UserError
 from reflexi.agent.following import calls, moves, renames
-from reflexi.agent.following.draft import Draft
+from reflexi.agent.following.draft import Draft, arguments_of
 from reflexi.agent.following.refactorings import Refactoring, definitions, refactorings
 from reflexi.agent.following.values import NewValue, new_values
 from reflexi.agent.project import git
@@ -20,6 +22,11 @@ from reflexi.agent.project.project import TEST_FILE
 from reflexi.agent.project.scope import Scope
 
 MOST_FILES = 200  # More changed files than these are a merge or a reformatting, and not one intent.
+
+
+def _calls_on(source: Source, rows: range) -> list[str]:
+    calls = (node for node in nodes(source) if isinstance(node, ast.Call))
+    return [arguments_of(call) for call in calls if call.lineno <= rows.stop and rows.start < (call.end_lineno or 0)]
 
 
 class Followed(NamedTuple):
@@ -85,12 +92,23 @@ class Intent:
                 return True
         return False
 
+    def _written(self) -> Iterator[tuple[str, str]]:
+        """In each stretch that changed, the calls that differ from those that stood in their places."""
+        for path, new in self.after.items():
+            old = self.before.get(path) or Source.decode(path, b"")
+            shift = 0
+            for edit in edits_between(old, new):
+                was = _calls_on(old, range(edit.start, edit.stop))
+                now = _calls_on(new, range(edit.start + shift, edit.start + shift + len(edit.lines)))
+                yield from ((path, text) for at, text in enumerate(now) if [text] != was[at : at + 1])
+                shift += len(edit.lines) - (edit.stop - edit.start)
+
     @cached_property
     def followed(self) -> Followed:
         found = self.refactorings
         paths = [p for p in self.scope.project.files if found and p.endswith(".py") and "/site-packages/" not in p]
         files = {source.path: source for source in filter(None, map(self.scope.originals.readable, paths))}
-        draft = Draft(dict(files), dict.fromkeys(self.after, Source.decode(".py", b"")) | self.before, self.clock)
+        draft = Draft(dict(files), set(self._written() if found else ()), self.clock)
         renames.follow(draft, [change for change in found if not change.old.names])
         for move in (change for change in found if change.moves):
             moves.follow(draft, move)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 from reflexi.agent.code import importing
+from reflexi.agent.code.names import undefined
 from reflexi.agent.code.source import Source
 from reflexi.agent.code.spans import Span, nodes, spliced, text_at
 from reflexi.agent.following.draft import Draft
@@ -102,9 +103,11 @@ class Moving:
         return source
 
     def followed(self, source: Source) -> Source:
-        while stale := [pair for pair in self._imports(source) if pair[1].name == self._name]:
-            source = self._redirected(source, *stale[0])
-        had_it = _module(source.path) == self._old or any(alias.name == "*" for _, alias in self._imports(source))
+        for _ in list(self._imports(source)):  # Each edit moves the others, so they are looked for again.
+            for stale in [pair for pair in self._imports(source) if pair[1].name == self._name][:1]:
+                source = self._redirected(source, *stale)
+        starred = any(alias.name == "*" for _, alias in self._imports(source))
+        had_it = starred or (_module(source.path) == self._old and self._name in undefined(source))
         names = {node.id for node in nodes(source) if isinstance(node, ast.Name)}
         imported = {node.asname or node.name for node in nodes(source) if isinstance(node, ast.alias)}
         if had_it and self._name in names - imported and _module(source.path) != self._new:

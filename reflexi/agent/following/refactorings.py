@@ -1,6 +1,7 @@
 """Tells, from two versions of some Python files, which definitions were renamed, moved or given a new signature."""
 
 import ast
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
@@ -66,12 +67,18 @@ class Refactoring:
 
     @property
     def moves(self) -> bool:
-        return len(self.old.names) == 1 and self.old.source.path != self.new.source.path and not self.carried
+        """A module that became a package, or went under src, is imported as before."""
+        old, new = (re.sub(r"(^|(?<=/))src/|(/__init__)?\.py$", "", side.source.path) for side in (self.old, self.new))
+        return len(self.old.names) == 1 and old != new and not self.carried
 
     @property
     def changes_calls(self) -> bool:
         old, new = self.old.signature, self.new.signature
-        return bool(old and new and not new.takes_calls_of(old))
+        if not (old and new) or new.takes_calls_of(old):
+            return False
+        # Two parameters may have changed names, and not places.
+        swapped = dict(zip(old.names, new.names, strict=True)) if sorted(old.names) == sorted(new.names) else {}
+        return self.old.body == self.new.body or [swapped.get(word, word) for word in self.old.body] != self.new.body
 
     def __str__(self) -> str:
         what = [f"was renamed to `{self.new.name}`"] * self.renames + [f"moved to {self.new.source.path}"] * self.moves
@@ -123,7 +130,8 @@ def _paired(gone: Sequence[Definition], come: Sequence[Definition], unsettled: s
     for likeness, _, old, new in sorted(scored, key=lambda entry: (-entry[1], -entry[0])):
         # A constant's value says too little to follow it to another file under another name.
         near = old.source.path == new.source.path or old.name == new.name or old.signature or not old.names
-        if likeness > 0.5 and near and not taken & {old, new}:
+        special = old.name != new.name and (old.name.endswith("__") or not new.name.isidentifier())
+        if likeness > 0.5 and near and not special and not taken & {old, new}:
             taken |= {old, new}
             yield Refactoring(old, new)
 
@@ -166,5 +174,11 @@ def refactorings(before: Mapping[str, Source], after: Mapping[str, Source]) -> l
             for side in (pair.old, pair.new)
         )
         pairs += [Refactoring(was[name], now[name]) for name in was if name in now]
-        pairs += _paired([was[n] for n in was if n not in now], [now[n] for n in now if n not in was], unsettled)
+        others = (key for source in after.values() for key in definitions(source) if key[:-1] != pair.new.names)
+        inherited = {key[-1] for key in others if key[1:]} if getattr(pair.new.node, "bases", None) else set()
+        pairs += _paired(
+            [was[n] for n in was if n not in now and n not in inherited],
+            [now[n] for n in now if n not in was],
+            unsettled,
+        )
     return found + [pair for pair in pairs if pair.renames or pair.changes_calls or pair.moves]

@@ -1,6 +1,7 @@
 """Gives the uses of a module, function, class, constant or attribute its new name."""
 
 import ast
+import builtins
 import re
 from collections.abc import Iterator, Sequence
 
@@ -11,6 +12,7 @@ from reflexi.agent.following.refactorings import Definition, Refactoring, defini
 from reflexi.agent.following.resolver import Resolver, resolving
 from reflexi.agent.project.imports import module_name
 
+BY_PATH = re.compile(r"(^|\.)(patch|setattr|delattr|import_module|import_string|importorskip)$")
 BY_NAME = re.compile(r"(^|\.)(getattr|setattr|hasattr|delattr|object|spy)$")
 
 
@@ -57,7 +59,7 @@ class Renaming:
         node = attribute_at(source, point, self._old) if len(self._defined.names) > 1 else None
         if not node or is_imported(source, node.value):
             return False
-        if not (sure := self._draft.means(node.value, self._defined, self._old, self._family)):
+        if not (sure := self._draft.means(source, node, self._defined, self._family)):
             self._draft.unsure.append(f"{source.path}:{point.row + 1}")
         return sure
 
@@ -70,8 +72,8 @@ class Renaming:
             else rf"([\w.]+\.)?{self._old}[.:](?!py\b)\w[\w.]*"
         )
         for node in nodes(source):
-            if isinstance(node, ast.Constant) and isinstance(node.value, str) and re.fullmatch(dotted, node.value):
-                named += [node] * bool(self._defined.names or node.value.count(".") > 1)
+            if isinstance(node, ast.Call) and node.args and isinstance(text := getattr(node.args[0], "value", 0), str):
+                named += [node.args[0]] * bool(BY_PATH.search(ast.unparse(node.func)) and re.fullmatch(dotted, text))
             elif isinstance(node, ast.Call) and node.args[1:] and BY_NAME.search(ast.unparse(node.func)):
                 ours = ast.unparse(node.args[0]).rpartition(".")[2].lower() in map(str.lower, self._owners)
                 named += [node.args[1]] * (ours and getattr(node.args[1], "value", None) == self._old)
@@ -88,8 +90,18 @@ class Renaming:
             or (isinstance(node, ast.Name) and node.id == self._new and isinstance(node.ctx, ast.Store))
             for node in inside
         )
-        taken = source.path != self._defined.source.path and (self._new,) in definitions(source)
-        return shadowed or bool(bare and taken)
+        imports = (n for n in nodes(source) if isinstance(n, ast.Import | ast.ImportFrom))
+        origins = {
+            getattr(n, "module", None) or "" for n in imports if self._new in (a.asname or a.name for a in n.names)
+        }
+        ours = {origin for origin in origins if origin.rpartition(".")[2] in self._owners or not self._defined.names}
+        named = any(isinstance(node, ast.Name) and node.id == self._new for node in nodes(source))
+        taken = (
+            origins - ours
+            or (self._new,) in definitions(source)
+            or (named and not ours and self._new in vars(builtins))
+        )
+        return shadowed or bool(bare and taken and source.path != self._defined.source.path)
 
     def _changes(self, source: Source, points: Sequence[Point]) -> list[tuple[Span, str]]:
         spans = [Span(point, point.after(self._old)) for point in points]

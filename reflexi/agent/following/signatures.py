@@ -10,6 +10,9 @@ from reflexi.agent.code.functions import Function
 from reflexi.agent.code.source import Source
 from reflexi.agent.code.spans import Point, Span, text_at
 
+HARMLESS = re.compile(
+    r"(\w+\.)?((static|class|abstract)method|override|final|(lru_)?cache|(async)?contextmanager)(\(.*\))?"
+)
 FIELDED = re.compile(r"dataclass|NamedTuple|BaseModel|\b(define|frozen)\b")
 
 
@@ -45,12 +48,14 @@ class Signature(NamedTuple):
         return kept and optional and self.awaited <= old.awaited
 
     def successors(self, old: "Signature") -> dict[str, str]:
-        """Each old parameter's name now. One that went is taken to be one that came in its place."""
+        """Each old parameter's name now. One that went is taken to be one that came in its place, with its default."""
         gone = [name for name in old.names if name not in self.names]
         come = [name for name in self.names if name not in old.names]
         swapped = ((a, b) for a, b in zip(old.names, self.names, strict=False) if a in gone and b in come)
         renamed = zip(gone, come, strict=True) if len(gone) == len(come) else swapped
-        return {name: name for name in old.names if name in self.names} | dict(renamed)
+        defaults = {p.name: p.default for p in (*old.parameters, *self.parameters)}
+        alike = {was: now for was, now in renamed if defaults[was] == defaults[now]}
+        return {name: name for name in old.names if name in self.names} | alike
 
     def bind(self, call: ast.Call) -> dict[str, ast.expr | ast.keyword] | None:
         """Each parameter's argument. None if the call does not fit, or passes what no parameter names."""
@@ -75,7 +80,8 @@ def _parameters(arguments: ast.arguments) -> Iterator[Parameter]:
 
 
 def signature_of(node: ast.AST, *, in_class: bool) -> Signature | None:
-    if isinstance(node, Function):
+    """None where a decorator or an option may change what callers give."""
+    if isinstance(node, Function) and all(map(HARMLESS.fullmatch, map(ast.unparse, node.decorator_list))):
         bound = in_class and "staticmethod" not in map(ast.unparse, node.decorator_list)
         takes = bool(node.args.vararg), bool(node.args.kwarg)
         return Signature(tuple(_parameters(node.args))[bound:], takes, isinstance(node, ast.AsyncFunctionDef))
@@ -86,8 +92,10 @@ def signature_of(node: ast.AST, *, in_class: bool) -> Signature | None:
     marks = " ".join(map(ast.unparse, [*node.decorator_list, *node.bases]))
     fields = (n for n in node.body if isinstance(n, ast.AnnAssign) and "ClassVar" not in ast.unparse(n.annotation))
     found = tuple(Parameter(ast.unparse(n.target), ast.unparse(n.value) if n.value else None) for n in fields)
-    inherits = any(not FIELDED.search(ast.unparse(base)) for base in node.bases)
-    return Signature(found) if FIELDED.search(marks) and not inherits else None
+    plain = all(map(FIELDED.search, map(ast.unparse, node.bases))) and not re.search(
+        r"(?i)kw_only|init=", ast.unparse(node)
+    )
+    return Signature(found) if FIELDED.search(marks) and plain else None
 
 
 def _laid_out(source: Source, call: ast.Call, arguments: Sequence[str]) -> tuple[Span, str] | None:
@@ -113,7 +121,7 @@ def rewritten(
     successors = new.successors(old)
     given = {successors[name]: node for name, node in bound.items() if name in successors}
     dropped = [node for name, node in bound.items() if name not in successors]
-    if dropped and any(new.open):  # They may be meant for what it takes further.
+    if dropped and (any(new.open) or {*new.names} - {*successors.values()}):  # They may be meant for something else.
         return None
     positional, named, in_place = list[str](), dict[str, str](), True
     for name, default, by_position, by_keyword in new.parameters:

@@ -12,7 +12,7 @@ from reflexi.agent.testing.results import Result
 
 FRAME = re.compile(r'File "([^"\n]+)", line (\d+), in (\S+)')
 ERROR = re.compile(r"(?:[\w.<>]+\.)?([A-Z]\w*[a-z]\w*|error)(?:: (.*))?")
-FOREIGN = re.compile(r"(?m)\bat .*\.\w+:\d+(:\d+)?\)?$|panicked at|^goroutine \d+ \[")
+FOREIGN = re.compile(r"(?m)  at .*\.\w+:\d+(:\d+)?\)?$|' panicked at |^goroutine \d+ \[")
 
 
 class Printed(NamedTuple):

@@ -130,7 +130,8 @@ class Command:
         passes = len(PASSED.findall(output))
         if not reply["code"]:
             return Result(self.command, "passed", None, reply["seconds"], passes * 10**6, opaque=True)
-        if CHECKERS.search(f"{self.command}\n{output[:300]}") and (findings := self._findings(output)):
+        tested = re.search(r"Traceback \(most recent|\bFAIL(ED)?\b|^not ok ", output, re.M)
+        if not tested and CHECKERS.search(f"{self.command}\n{output[:300]}") and (findings := self._findings(output)):
             return self._by_findings(findings, reply["seconds"])
         output = output if len(output) < 3 * ENDS else output[:ENDS] + output[-2 * ENDS :]
         frames = self._frames(output)

@@ -13,10 +13,12 @@ CLAUSE = re.compile(
     r"(?i)[.;:!?](?:\s+|$)|\n|,? +(?=but\b|instead\b|rather\b|without\b)|, +(?=not\b|and\b|so\b)| and (?=leave|keep|do)"
 )
 NAME = r"(?:the )?(?:function |method |file |class )?`?([\w./]*\w)(?:\(\))?`?"
+NAMES = rf"({NAME}(?:(?:,| and| or) {NAME})*)(?![\w'\u2019])"
 SPARED = re.compile(
-    rf"(?i)\b(?:leave|keep) {NAME}.* (?:alone|unchanged|untouched|as it is|as is)\b|\bnot (?:in|inside) {NAME}"
-    rf"|(?:\bnot|n['\u2019]t|\bnever|\bwithout) (?:touch|chang|edit|modif|alter)\w* {NAME}"
-    rf"|{NAME} (?:is (?:fine|right|correct)$|(?:should|must) not change)"
+    rf"(?i)\b(?:leave|keep) {NAMES} (?:alone|unchanged|untouched|as it is|as they are|as is)\b"
+    rf"|^\W*not (?:in|inside) {NAMES}"
+    rf"|(?:\bnot|n['\u2019]t|\bnever|\bwithout) (?:touch|chang|edit|modif|alter)\w* {NAMES}"
+    rf"|^\W*{NAMES} (?:is (?:fine|right|correct)$|(?:should|must) not change)"
 )
 CHOSEN = re.compile(
     rf"(?i)\b(?:(?:do|fix|handle|change|put|check) (?:it|that|this)|(?:bug|fault|fix) (?:is|belongs|goes)|only)"
@@ -54,7 +56,10 @@ def steering(hint: str) -> Steering:
     """A later clause overrules an earlier one."""
     spared, chosen = set[str](), set[str]()
     for clause in CLAUSE.split(hint):
-        if names := {name for match in SPARED.findall(clause) for name in match if name}:
+        if names := {name for match in SPARED.findall(clause) for name in re.findall(NAME, " ".join(match))} - {
+            "and",
+            "or",
+        }:
             spared, chosen = spared | names, chosen - names
         elif names := {name for match in CHOSEN.findall(clause) for name in match if name}:
             spared, chosen = spared - names, names

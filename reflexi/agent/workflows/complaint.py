@@ -18,16 +18,21 @@ from reflexi.agent.testing.report import TestReport
 from reflexi.agent.workflows import instruct
 
 # It says what happens as well as what should, where an instruction says only what to do.
-COMPLAINT = re.compile(
-    r"(?is)^(?!when|if|for).*\b(is|are|was|gets?|has|returns|gives|shows|\w+(s|ed))\b.*(\b(but|yet|though|although|when|where)\b|[;,.]).*\b(should|must|ought|expected|supposed)"
-    r"|\b(wrongly|incorrectly|by mistake)\b"
+HAPPENS = re.compile(
+    r"(?i)\b(but|yet|(al)?though)\b|\b(is|are|was|gets?|has|returns|gives|shows|also)\b.*(\bwhich\b|[;.] )"
+)
+SHOULD = re.compile(r"(?i)\b(should|must|ought|expected|supposed)")
+ORDER = re.compile(
+    r"(?i)(add|make|return|raise|use|change|remove|rename|handle|let|skip|accept|allow|if|when|for|in)\b"
 )
 EXACT = re.compile(r"(?i)\b(exactly|precisely|equals?|just|right (at|on)|on the (dot|limit|boundary))\b")
 NO_WITNESS = "No edit was found that changes the result for such an input. A test of it would help."
 
 
 def is_complaint(wish: str) -> bool:
-    return bool(COMPLAINT.search(wish))
+    should = SHOULD.search(wish := wish[:1000])
+    says_both = should and HAPPENS.search(wish[: should.start()])
+    return bool(says_both or re.search(r"(?i)\b(wrongly|incorrectly|by mistake)\b", wish)) and not ORDER.match(wish)
 
 
 def _shown(outcome: Outcome, witness: Witness) -> Outcome:

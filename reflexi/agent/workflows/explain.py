@@ -17,8 +17,9 @@ from reflexi.agent.workflows import instruct
 from reflexi.agent.workflows.fix import Repair
 
 QUESTION = re.compile(
-    r"(?is)(please |(can|could|would) you (please )?)?(why|explain|tell me)\b.*|.*\bwhy\b.*\?"
-    r"|(what|where|which|who|how(?! about)|when|is|are|does|did|do(?! it)|any)\b.*\?"
+    r"(?is)(please |(can|could|would) you (please )?)?(why(?! not| don)|explain|tell me)\b.*"
+    r"|(?!.*\b(why not|(can|could|would) you|you (can|could))\b)"
+    r"(.*\bwhy|what|where|which|who|how(?! about)|is|are|does|did|do(?! it))\b.*\?"
 )
 SYSTEM = "Answer the question about this code in one or two sentences."
 SECONDS, FAILURES, WORDS, CODE_LINES = 20, 3, 70, 60
