@@ -13,7 +13,6 @@ from reflexi.agent.code.source import Source
 from reflexi.agent.code.spans import nodes
 from reflexi.agent.code.syntax import PYTHON, language_of
 from reflexi.agent.errors import UserError
-from reflexi.agent.following import calls, moves, renames
 from reflexi.agent.following.draft import Draft, arguments_of
 from reflexi.agent.following.refactorings import Refactoring, definitions, refactorings
 from reflexi.agent.following.values import NewValue, new_values
@@ -105,10 +104,13 @@ class Intent:
 
     @cached_property
     def followed(self) -> Followed:
-        found = self.refactorings
-        paths = [p for p in self.scope.project.files if found and p.endswith(".py") and "/site-packages/" not in p]
+        if not (found := self.refactorings):
+            return Followed(Patch(), [], [])
+        from reflexi.agent.following import calls, moves, renames  # The hook has no use for these on most commits.
+
+        paths = [p for p in self.scope.project.files if p.endswith(".py") and "/site-packages/" not in p]
         files = {source.path: source for source in filter(None, map(self.scope.originals.readable, paths))}
-        draft = Draft(dict(files), set(self._written() if found else ()), self.clock)
+        draft = Draft(dict(files), set(self._written()), self.clock)
         renames.follow(draft, [change for change in found if not change.old.names])
         for move in (change for change in found if change.moves):
             moves.follow(draft, move)
