@@ -4,6 +4,7 @@ import json
 import re
 from contextlib import closing
 from dataclasses import replace
+from itertools import pairwise
 
 import pytest
 
@@ -18,6 +19,7 @@ from reflexi.agent.proposers.strategies import Strategy
 from reflexi.agent.session import Request, Session
 from reflexi.agent.testing.findings import findings_in
 from reflexi.agent.testing.locate import locate
+from reflexi.agent.testing.results import Planned
 from reflexi.agent.testing.steering import left_out, steering
 from reflexi.agent.testing.vetting import Vetter
 from reflexi.agent.workflows import instruct
@@ -131,6 +133,17 @@ def test_many_findings_are_mended_in_one_run(repo, ask):
     outcome = ask(test="python -m ruff check --select F shop.py")
     assert (outcome.status, outcome.effect) == ("fixed", "Findings before: 3. After: 0.")
     assert outcome.patch["shop.py"].after.split()[:4] == [b"import", b"math", b"import", b"time"]
+
+
+def test_a_cache_can_tell_two_candidates_of_one_size_apart(repo, runner_for):
+    repo.commit(CALC)
+    stamp = "import os; print('stamp', int(os.path.getmtime('calc.py'))); exit(1)"
+    harness, stamps = runner_for(test=f'python -c "{stamp}"').fresh(), []
+    with closing(harness.sandbox):
+        for number in range(4):
+            harness.open({"calc.py": b"x = %d\n" % number}, 10, False)
+            stamps += [result.failure.message for result in harness.run([Planned("", 10)])]
+    assert all(one != other for one, other in pairwise(stamps))
 
 
 @pytest.mark.slow

@@ -37,7 +37,7 @@ def forget_bytecode(path: str) -> None:
 def write(view: str, request: Message) -> Message:
     for name, data in request["files"].items():
         path = os.path.join(view, name)
-        mode = os.stat(path).st_mode if os.path.exists(path) else 0o644
+        old = os.stat(path) if os.path.exists(path) else None
         os.makedirs(os.path.dirname(path), exist_ok=True)
         # Unlinked first: in a copied view it could be a link to the user's own file.
         with contextlib.suppress(FileNotFoundError):
@@ -45,7 +45,10 @@ def write(view: str, request: Message) -> Message:
         if data is not None:
             with open(path, "wb") as file:
                 file.write(data.encode("latin-1"))
-            os.chmod(path, mode)
+            os.chmod(path, old.st_mode if old else 0o644)
+            # mypy, too, trusts its cache for a file of the same size and the same second.
+            if old and (old.st_size, int(old.st_mtime)) == (len(data), int(os.stat(path).st_mtime)):
+                os.utime(path, (old.st_atime, old.st_mtime + 1))
         forget_bytecode(path)
     return {}
 
