@@ -8,6 +8,7 @@ from reflexi.agent.code.source import Source
 from reflexi.agent.code.syntax import Unit
 from reflexi.agent.project.scope import Scope
 from reflexi.agent.testing.cases import module_of
+from reflexi.agent.testing.command import ESCAPE
 from reflexi.agent.testing.results import Result
 
 FRAME = re.compile(r'File "([^"\n]+)", line (\d+), in (\S+)')
@@ -103,7 +104,7 @@ def crashes_in(text: str) -> list[Crash]:
     """The last comes first. A JSON log keeps a traceback on one line."""
     if 'File \\"' in text:
         text = re.sub(r'\\([n"\\])|"[,}].*', lambda match: {"n": "\n", None: ""}.get(match[1], match[1]), text)
-    found = list(_crashes(re.sub(r"\x1b\[[\d;]*m", "", text)))
+    found = list(_crashes(ESCAPE.sub("", text)))
     return found[::-1] or [Crash([], "", "")] * bool(FOREIGN.search(text))
 
 
